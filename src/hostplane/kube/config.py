@@ -1,0 +1,135 @@
+"""Where a cluster is and who we are to it: kubeconfigs and the in-cluster service account."""
+
+import os
+from base64 import b64decode, b64encode
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from hostplane import documents
+from hostplane.errors import InputError
+from hostplane.kube.kinds import Object
+from hostplane.kube.objects import dig
+
+_SERVICE_ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
+_UNSUPPORTED_USER_KEYS = ("auth-provider", "username", "as", "as-groups")
+
+
+@dataclass(frozen=True)
+class Config:
+    server: str
+    ca: str = field(default="", repr=False)
+    certificate: str = field(default="", repr=False)
+    key: str = field(default="", repr=False)
+    token: str = field(default="", repr=False)
+    token_file: Path | None = None
+    plugin: Object | None = field(default=None, repr=False)  # a kubeconfig's `exec` section
+    server_name: str = ""
+    insecure: bool = False
+    proxy: str = field(default="", repr=False)
+    namespace: str = "default"
+
+    def cluster_section(self) -> Object:
+        optional = {
+            "certificate-authority-data": _encode(self.ca),
+            "tls-server-name": self.server_name,
+            "insecure-skip-tls-verify": self.insecure,
+            "proxy-url": self.proxy,
+        }
+        return {"server": self.server} | _filled(optional)
+
+    def kubeconfig(self, name: str) -> str:
+        """A kubeconfig with one context called `name`, with certificates inline."""
+        user = {
+            "client-certificate-data": _encode(self.certificate),
+            "client-key-data": _encode(self.key),
+            "token": self.token,
+            "tokenFile": str(self.token_file or ""),
+            "exec": self.plugin,
+        }
+        return documents.dump(
+            {
+                "apiVersion": "v1",
+                "kind": "Config",
+                "clusters": [{"name": name, "cluster": self.cluster_section()}],
+                "users": [{"name": name, "user": _filled(user)}],
+                "contexts": [{"name": name, "context": {"cluster": name, "user": name, "namespace": self.namespace}}],
+                "current-context": name,
+            }
+        )
+
+
+def load(path: Path, context: str | None = None) -> Config:
+    return parse(documents.read(path), str(path), context, folder=path.absolute().parent)
+
+
+def parse(data: bytes, source: str, context: str | None = None, *, folder: Path = Path()) -> Config:
+    """A kubeconfig, whose relative paths start at `folder`. It can name files and commands, so it must be trusted."""
+    document = documents.load_one(data, source)
+    context = context or document.get("current-context")
+    if not context:
+        raise InputError(f"{source} has no current context: name one with --context")
+
+    def entry(section: str, name: str) -> Object:
+        for each in document.get(f"{section}s") or []:
+            if each["name"] == name:
+                return dict(each[section] or {})
+        raise InputError(f"{source} has no {section} named {name!r}")
+
+    try:
+        chosen = entry("context", context)
+        user = entry("user", chosen["user"]) if chosen.get("user") else {}
+        return _config(entry("cluster", chosen["cluster"]), user, chosen.get("namespace") or "default", folder)
+    except KeyError as error:
+        raise InputError(f"{source} is not a complete kubeconfig: {error} is missing") from None
+    except (TypeError, ValueError, AttributeError):
+        raise InputError(f"{source} is not a valid kubeconfig: a section or its base64 data is malformed") from None
+
+
+def in_cluster() -> Config:
+    host, port = os.environ.get("KUBERNETES_SERVICE_HOST"), os.environ.get("KUBERNETES_SERVICE_PORT", "443")
+    if not host:
+        raise InputError("not running in a pod: name a cluster with --kubeconfig")
+    return Config(
+        url(host, int(port)),
+        ca=documents.read(_SERVICE_ACCOUNT / "ca.crt").decode(),
+        token_file=_SERVICE_ACCOUNT / "token",
+        namespace=documents.read(_SERVICE_ACCOUNT / "namespace").decode(),
+    )
+
+
+def url(host: str, port: int, scheme: str = "https") -> str:
+    return f"{scheme}://[{host}]:{port}" if ":" in host else f"{scheme}://{host}:{port}"
+
+
+def _config(cluster: Object, user: Object, namespace: str, folder: Path) -> Config:
+    def pem(section: Object, key: str) -> str:
+        if section.get(f"{key}-data"):
+            return b64decode(section[f"{key}-data"]).decode("utf-8-sig")
+        return documents.read(folder / section[key]).decode("utf-8-sig") if section.get(key) else ""
+
+    if unsupported := [key for key in _UNSUPPORTED_USER_KEYS if user.get(key)]:
+        raise InputError(f"kubeconfig key {unsupported[0]!r} is not supported: use a certificate, token or exec plugin")
+    plugin = user.get("exec")
+    if "/" in dig(plugin, "command", default=""):
+        plugin = {**user["exec"], "command": str(folder / user["exec"]["command"])}
+    return Config(
+        cluster["server"].rstrip("/"),
+        ca=pem(cluster, "certificate-authority"),
+        certificate=pem(user, "client-certificate"),
+        key=pem(user, "client-key"),
+        token=user.get("token") or "",
+        token_file=folder / user["tokenFile"] if user.get("tokenFile") else None,
+        plugin=plugin,
+        server_name=cluster.get("tls-server-name") or "",
+        insecure=cluster.get("insecure-skip-tls-verify") is True,
+        proxy=cluster.get("proxy-url") or "",
+        namespace=namespace,
+    )
+
+
+def _encode(text: str) -> str:
+    return b64encode(text.encode()).decode()
+
+
+def _filled(values: Object) -> Object:
+    return {key: value for key, value in values.items() if value}

@@ -1,0 +1,1 @@
+"""Fetching, calling and supervising other programs."""
