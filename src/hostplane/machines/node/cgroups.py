@@ -1,4 +1,8 @@
-"""A cgroup subtree for one node, on cgroup v1 or v2."""
+"""A cgroup subtree for one node, on cgroup v1 or v2.
+
+The tests run on v1. On v2, starting and removing a node have been tried; controllers, kubelet and pods have not.
+There, as runc does, we enable the root group's controllers for its children, and leave them enabled.
+"""
 
 import contextlib
 import errno
@@ -95,7 +99,11 @@ def _move_into(group: Group) -> None:
 def _delegate(path: Path) -> None:
     control = path / "cgroup.subtree_control"
     for controller in set((path / "cgroup.controllers").read_text().split()) - set(control.read_text().split()):
-        control.write_text(f"+{controller}")
+        try:
+            control.write_text(f"+{controller}")
+        except OSError as error:
+            cause = "processes run directly in it" if error.errno == errno.EBUSY else error.strerror
+            raise HostplaneError(f"cannot enable the {controller} controller in the cgroup {path}: {cause}") from None
 
 
 def _try_removing(path: Path) -> bool:

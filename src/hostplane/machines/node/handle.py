@@ -63,7 +63,8 @@ class Node:
     @property
     def is_up(self) -> bool:
         """Whether containerd serves, with the spec's images."""
-        return kernel.lock_holder(self.folder.ready_lock) is not None
+        # PID 1 outlives a killed runner by a moment.
+        return bool(enclosure.runner(self.folder.path) and kernel.lock_holder(self.folder.ready_lock))
 
     async def start(self) -> None:
         """Run the node in the background with no supervisor, and wait until it is up."""
