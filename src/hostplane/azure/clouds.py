@@ -70,10 +70,7 @@ async def resolve(config: CloudConfig, environ: Mapping[str, str], fetch: Callab
 
 
 def _from_file(path: str) -> Endpoints:
-    try:
-        document = documents.load_one(Path(path).read_bytes(), path)
-    except OSError as error:
-        raise InputError(f"AZURE_ENVIRONMENT_FILEPATH: cannot read {path}: {error.strerror}") from None
+    document = documents.load_one(documents.read(Path(path)), path)
     if not isinstance(audience := document.get("tokenAudience"), str) or not audience:
         raise InputError(f"{path}: tokenAudience is missing")
     manager, login = (

@@ -56,7 +56,12 @@ class ResourceId:
             raise InputError(f"an Azure resource id has at most {_MAX_LENGTH} characters, not {len(text)}")
         parts = text.split("/")
         keywords = [part.lower() for part in parts[1:6:2]]
-        if parts[0] or len(parts) < 9 or len(parts) % 2 == 0 or keywords != ["subscriptions", "resourcegroups", "providers"]:
+        if (
+            parts[0]
+            or len(parts) < 9
+            or len(parts) % 2 == 0
+            or keywords != ["subscriptions", "resourcegroups", "providers"]
+        ):
             raise InputError(f"{text!r} is not an Azure resource id, which has the form {_FORM}")
         try:
             parsed = cls(parts[2], parts[4], "/".join([parts[6], *parts[7::2]]), tuple(parts[8::2]))
