@@ -4,7 +4,7 @@ import base64
 import uuid
 
 from tests.arm import catalog, network
-from tests.arm.model import Refusal, clone, dig, group_of, items, linked, require
+from tests.arm.model import Refusal, clone, dig, group_of, items, linked, merge, require
 
 MAX_CUSTOM_DATA = 65535
 
@@ -51,7 +51,10 @@ def virtual_machine(store, document, old):
         properties["storageProfile"].setdefault("osDisk", {"createOption": "FromImage"})
     luns = [disk["lun"] for disk in dig(properties, "storageProfile", "dataDisks") or ()]
     require(len(luns) == len(set(luns)), "InvalidParameter", "Two disks have the same LUN.")
+    attached = {disk.get("lun"): disk for disk in disks_of(old.document)} if old else {}
     for disk in disks_of(document):
+        if same := attached.get(disk.get("lun")):  # a repeated PUT makes no second disk
+            disk.update(merge(clone(same), disk))
         sku = dig(disk, "managedDisk", "storageAccountType") or ""
         require(premium or not sku.startswith("Premium"), "InvalidParameter", f"{size} does not support {sku}.")
         _name_disk(store, document, disk)
@@ -102,7 +105,9 @@ def deleted_with(store, vm):
 
 def _nic_models(document):
     properties = document["properties"]
-    profile = properties.get("networkProfileConfiguration") or dig(properties, "virtualMachineProfile", "networkProfile")
+    profile = properties.get("networkProfileConfiguration") or dig(
+        properties, "virtualMachineProfile", "networkProfile"
+    )
     return dig(profile, "networkInterfaceConfigurations") or []
 
 
@@ -119,7 +124,9 @@ def update_instance_nics(store, instance):
         nic = clone(store.record(f"{instance['id']}/networkInterfaces/{model['name']}").document)
         wanted = {c["name"]: items(c, "loadBalancerBackendAddressPools") for c in items(model, "ipConfigurations")}
         for configuration in items(nic, "ipConfigurations"):
-            configuration["properties"]["loadBalancerBackendAddressPools"] = clone(wanted.get(configuration["name"], []))
+            configuration["properties"]["loadBalancerBackendAddressPools"] = clone(
+                wanted.get(configuration["name"], [])
+            )
         store.save(nic)
 
 

@@ -88,7 +88,9 @@ class Login:
         if client not in self.certificates:
             return assertion == self.federated_tokens.get(client)
         try:
-            jwt.decode(assertion, self.certificates[client].public_key(), ["RS256", "PS256"], audience=url, issuer=client)
+            jwt.decode(
+                assertion, self.certificates[client].public_key(), ["RS256", "PS256"], audience=url, issuer=client
+            )
         except jwt.InvalidTokenError:
             return False
         return True

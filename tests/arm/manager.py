@@ -69,7 +69,11 @@ class Manager:
         if group_of(path).lower() not in self._store.groups:
             raise Refusal(404, "ResourceGroupNotFound", f"Resource group '{parts[4]}' could not be found.")
         type = type_of(path).lower()
-        known = type in _READ_ONLY or type in writes.RULES or (len(parts) > 9 and reads.child_field("/".join(parts[:9]), parts[9]))
+        known = (
+            type in _READ_ONLY
+            or type in writes.RULES
+            or (len(parts) > 9 and reads.child_field("/".join(parts[:9]), parts[9]))
+        )
         require(known, "InvalidResourceType", f"The resource type {type} could not be found.")
         is_collection = len(parts) % 2 == 0
         if request.method == "GET":
@@ -143,7 +147,9 @@ class Manager:
             self._finish(record, operation, None)
             return {}
         self._operations[id := str(uuid.uuid4())] = operation
-        asyncio.get_running_loop().call_later(self._settings.operation_time or 0, self._finish, record, operation, failure)
+        asyncio.get_running_loop().call_later(
+            self._settings.operation_time or 0, self._finish, record, operation, failure
+        )
         parts = request.path.split("/")
         base = f"{self._origin}/subscriptions/{parts[2]}/providers/{parts[6]}/locations/{self._simulator.location}"
         version, headers = f"?api-version={request.query['api-version']}", self._poll_headers(operation)

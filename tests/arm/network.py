@@ -29,14 +29,18 @@ def public_ip(store, document, old):
     require(static or _sku(document) == "basic", "StandardSkuPublicIPAddressesMustBeStatic", document["id"])
     if dns := properties.get("dnsSettings"):
         label = dns.get("domainNameLabel") or ""
-        require(re.fullmatch(r"[a-z][a-z0-9-]{1,61}[a-z0-9]", label), "InvalidDomainNameLabel", f"{label!r} is invalid.")
+        require(
+            re.fullmatch(r"[a-z][a-z0-9-]{1,61}[a-z0-9]", label), "InvalidDomainNameLabel", f"{label!r} is invalid."
+        )
         dns["fqdn"] = f"{label}.{document['location']}.cloudapp.azure.com"
     if not old:
         properties["ipAddress"] = addresses.public_address(store, document)
         return
     was = old.document
     require(_sku(was) == _sku(document), "PublicIPSkuCannotBeChanged", document["id"])
-    require(set(was.get("zones", ())) == set(document.get("zones", ())), "ResourceAvailabilityZonesCannotBeModified", "")
+    require(
+        set(was.get("zones", ())) == set(document.get("zones", ())), "ResourceAvailabilityZonesCannotBeModified", ""
+    )
     version = was["properties"].get("publicIPAddressVersion", "IPv4")
     require(version == properties["publicIPAddressVersion"], "PublicIPAddressVersionCannotBeChanged", document["id"])
     properties["ipAddress"] = was["properties"].get("ipAddress") or addresses.public_address(store, document)
@@ -60,7 +64,9 @@ def load_balancer(store, document, old):
         "RulesUseSameFrontendPortAndProtocol",
         "rule for a frontend, protocol and port",
     )
-    fixed = [rule for rule in rules if linked(rule, "backendAddressPool") and not rule["properties"].get("enableFloatingIP")]
+    fixed = [
+        rule for rule in rules if linked(rule, "backendAddressPool") and not rule["properties"].get("enableFloatingIP")
+    ]
     require_unique(
         ((linked(rule, "backendAddressPool"), *_endpoint(rule, "backendPort")) for rule in fixed),
         "RulesUseSameBackendPortProtocolAndPool",
@@ -92,7 +98,9 @@ def _pool(store, pool):
         network = linked(pool, "virtualNetwork") or linked(member, "virtualNetwork") or linked(member, "subnet")
         require(network, "BackendAddressMissingVirtualNetwork", f"{pool['id']} names no virtual network.")
     if members:
-        nics = [link for link in store.holders.get(pool["id"].lower(), ()) if "/ipconfigurations/" in link.holder.lower()]
+        nics = [
+            link for link in store.holders.get(pool["id"].lower(), ()) if "/ipconfigurations/" in link.holder.lower()
+        ]
         require(not nics, "BackendAddressPoolCannotMixNicsAndAddresses", f"{pool['id']} still has NICs.")
 
 
@@ -169,7 +177,9 @@ def _security_rule(name, properties):
         properties[plural] = many = many or []
         require_unique(many, "SecurityRuleContainsDuplicates", f"of {plural} in {name}")
         if "Prefix" in plural:
-            families |= {_family(name, text) for text in many or filter(None, [one]) if many or not _SERVICE_TAG.fullmatch(text)}
+            families |= {
+                _family(name, text) for text in many or filter(None, [one]) if many or not _SERVICE_TAG.fullmatch(text)
+            }
     require(len(families) < 2, "ResourceCannotContainAddressPrefixesFromDifferentAddressFamilies", name)
 
 

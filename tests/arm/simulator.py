@@ -1,11 +1,11 @@
 """The simulator as tests and benchmarks use it.
 
-    async with Simulator(page_size=2) as arm:       # or: with Simulator().in_thread() as arm
-        estate.network(arm)
-        nodes = estate.virtual_machines(arm, 3)
-        arm.fail("PUT", "loadBalancers", when="after")
-        ...                                         # give the program arm.cloud_config() and arm.environ
-        assert len(arm.log.writes) == 3
+async with Simulator(page_size=2) as arm:       # or: with Simulator().in_thread() as arm
+    estate.network(arm)
+    nodes = estate.virtual_machines(arm, 3)
+    arm.fail("PUT", "loadBalancers", when="after")
+    ...                                         # give the program arm.cloud_config() and arm.environ
+    assert len(arm.log.writes) == 3
 """
 
 import asyncio
@@ -112,7 +112,9 @@ class Simulator:
         """Store documents as they are, unchecked and unlogged: a captured `armBefore`, or someone else's edit."""
         with self.lock:
             for document in documents:
-                writes.seed(self.store, {"location": self.location} | document if document["id"].count("/") == 8 else document)
+                writes.seed(
+                    self.store, {"location": self.location} | document if document["id"].count("/") == 8 else document
+                )
                 if kind_of(document["id"]) == "subnets":
                     self.store.owner(document["id"]).document.setdefault("location", self.location)
 
@@ -124,7 +126,9 @@ class Simulator:
     def all(self, kind=""):
         """The resources whose type ends in `kind`, such as "loadBalancers", sorted by id."""
         with self.lock:
-            records = [record for key, record in sorted(self.store.records.items()) if type_of(key).endswith(kind.lower())]
+            records = [
+                record for key, record in sorted(self.store.records.items()) if type_of(key).endswith(kind.lower())
+            ]
             return [self.store.render(record, instance_view=True) for record in records]
 
     def custom_data(self, vm_id):
@@ -165,7 +169,9 @@ class Simulator:
         if not reply.status and http.transport:
             http.transport.abort()
         body = None if reply.body is None else msgspec.json.encode(reply.body)
-        return web.Response(status=reply.status or 500, body=body, headers=reply.headers, content_type="application/json")
+        return web.Response(
+            status=reply.status or 500, body=body, headers=reply.headers, content_type="application/json"
+        )
 
     def _answer(self, request):
         principal = self.login.principal(request.headers.get("Authorization", ""))

@@ -70,7 +70,9 @@ def _checked(store, id, body, old):
     document = merge({}, body)
     if old and type.startswith("microsoft.compute/"):  # Compute keeps what an update leaves out
         (document.get("properties") or {}).pop("instanceView", None)
-        document = merge(clone(old.document), document) | {key: body[key] for key in ("tags",) if body.get(key) is not None}
+        document = merge(clone(old.document), document) | {
+            key: body[key] for key in ("tags",) if body.get(key) is not None
+        }
     document["name"] = old.document["name"] if old else name_of(id)
     name_parts(id, document)
     links.drop_computed(document)

@@ -63,7 +63,9 @@ def test_refusals_name_the_key_and_no_secret(key, value):
 def test_keys_that_upstream_ignores_only_warn(caplog):
     unused = {"multipleStandardLoadBalancerConfigurations": [], "cloudProviderBackoff": True, "nsgCacheTTLInSeconds": 1}
     assert parse(cloudProviderRateLimit=True, **unused, **{"aadClientSecret:hunter2": None}) == parse()
-    assert caplog.messages == [f"cloud.conf: {key} has no effect" for key in ("cloudProviderRateLimit", "a malformed key")]
+    assert caplog.messages == [
+        f"cloud.conf: {key} has no effect" for key in ("cloudProviderRateLimit", "a malformed key")
+    ]
 
 
 def test_a_parked_config_needs_nothing_else():

@@ -120,7 +120,11 @@ async def test_well_known_clouds(cloud, host):
         ({"cloud": "AzureMoonCloud"}, None, "AzureMoonCloud"),
         ({"cloud": "AzureStackCloud"}, None, "AZURE_ENVIRONMENT_FILEPATH"),
         ({"resource_manager_endpoint": "http://arm.invalid"}, None, "https://"),
-        ({"resource_manager_endpoint": "https://arm.invalid", "cloud": "AzurePublicCloud"}, [{"name": "x"}], "no cloud"),
+        (
+            {"resource_manager_endpoint": "https://arm.invalid", "cloud": "AzurePublicCloud"},
+            [{"name": "x"}],
+            "no cloud",
+        ),
         ({"resource_manager_endpoint": "https://arm.invalid"}, [{"authentication": {"audiences": ["a"]}}], "login"),
         ({"resource_manager_endpoint": "https://arm.invalid"}, {}, "not a list"),
     ],

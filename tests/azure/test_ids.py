@@ -16,10 +16,15 @@ TEXT = "/subscriptions/s/resourceGroups/Group/providers/Microsoft.Network/virtua
 def test_ids_keep_their_spelling_and_compare_without_case():
     id = ResourceId.parse(TEXT, SUBNET.upper())
     assert (str(id), id.group, id.name, id.parent.type) == (TEXT, "Group", "Nodes", VNET)
-    assert len({id, ResourceId.parse(TEXT.upper()), ResourceId.of("S", "group", VNET, "net").child("subnets", "nodes")}) == 1
+    assert (
+        len({id, ResourceId.parse(TEXT.upper()), ResourceId.of("S", "group", VNET, "net").child("subnets", "nodes")})
+        == 1
+    )
 
 
-@pytest.mark.parametrize("text", ["", "net", TEXT[1:], f"{TEXT}/", f"{TEXT}/a/..", TEXT.replace("Group/", "/"), TEXT * 99])
+@pytest.mark.parametrize(
+    "text", ["", "net", TEXT[1:], f"{TEXT}/", f"{TEXT}/a/..", TEXT.replace("Group/", "/"), TEXT * 99]
+)
 def test_malformed_ids(text):
     with pytest.raises(InputError, match="Azure resource id"):
         ResourceId.parse(text)

@@ -124,7 +124,9 @@ async def test_nics_join_a_pool_by_themselves_and_leave_with_the_load_balancer(c
     members = (await client.get(POOL))["properties"]["backendIPConfigurations"]
     assert members == [link(NIC.child("ipConfigurations", "primary"))]
     await client.delete(LB)
-    assert not (await client.get(NIC))["properties"]["ipConfigurations"][0]["properties"]["loadBalancerBackendAddressPools"]
+    assert not (await client.get(NIC))["properties"]["ipConfigurations"][0]["properties"][
+        "loadBalancerBackendAddressPools"
+    ]
 
 
 async def test_a_scale_set_instance_holds_its_load_balancer(arm, client):
