@@ -2,13 +2,15 @@
 
 import asyncio
 import json
+import time
+from types import SimpleNamespace
 
 import pytest
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import rsa
 from cryptography.hazmat.primitives.serialization import pkcs12
 
-from hostplane.azure import clouds
+from hostplane.azure import clouds, credentials
 from hostplane.azure.config import CloudConfig
 from hostplane.errors import InputError
 from tests.arm import tls
@@ -83,12 +85,17 @@ async def test_a_crowd_logs_in_again_once(arm, client):
     assert len(arm.login.attempts) == 2
 
 
-async def test_a_token_is_renewed_before_it_expires(arm):
-    arm.login.token_lifetime = 2
-    async with await connect(arm) as client:
-        await asyncio.sleep(1.1)
-        await client.get(NSG)
-    assert len(arm.login.attempts) >= 2
+async def test_a_token_is_renewed_early_and_kept_while_that_fails(arm, client, monkeypatch):
+    def pass_time(seconds):
+        monkeypatch.setattr(credentials, "time", SimpleNamespace(time=lambda: time.time() + seconds))
+
+    arm.login.secrets.clear()
+    pass_time(arm.login.token_lifetime - 200)
+    await client.get(NSG)
+    await client.get(NSG)
+    assert arm.login.attempts == [(CLIENT_ID, True), (CLIENT_ID, False)]
+    pass_time(arm.login.token_lifetime + 1)
+    assert (await failure(client.get(NSG))).denied
 
 
 async def test_an_unknown_ca_is_not_trusted(arm):

@@ -8,12 +8,13 @@ from hostplane.azure.clouds import Endpoints
 from hostplane.azure.config import CloudConfig
 from hostplane.azure.errors import ArmError, Unreachable
 from hostplane.azure.transport import Route
-from hostplane.errors import InputError
+from hostplane.errors import HostplaneError, InputError
 
 if TYPE_CHECKING:
     from azure.core.credentials import AccessToken, TokenCredential
 
-_RENEW_EARLY = 240  # seconds; azure-identity hands out its cached token until five minutes before the end
+_RENEW_EARLY = 300  # seconds
+_RENEW_AGAIN = 30
 
 
 class Tokens:
@@ -24,7 +25,7 @@ class Tokens:
         self._endpoints = endpoints
         self._route = route
         self._token = ""
-        self._renew_at = 0.0
+        self._renew_at = self._expires_at = 0.0
         self._renewal: asyncio.Task[None] | None = None
 
     async def get(self) -> str:
@@ -37,11 +38,17 @@ class Tokens:
     def discard(self, token: str) -> None:
         """ARM did not accept this token, so the next request logs in again."""
         if token == self._token:
-            self._renew_at = 0.0
+            self._renew_at = self._expires_at = 0.0
 
     async def _renew(self) -> None:
-        self._token, expires_on = await asyncio.to_thread(self._log_in)
-        self._renew_at = max(expires_on - _RENEW_EARLY, (time.time() + expires_on) / 2)
+        try:
+            self._token, self._expires_at = await asyncio.to_thread(self._log_in)
+            self._renew_at = max(self._expires_at - _RENEW_EARLY, (time.time() + self._expires_at) / 2)
+        except HostplaneError:
+            # The token that we have is good until it expires, and the login service may be back by then.
+            self._renew_at = min(time.time() + _RENEW_AGAIN, self._expires_at)
+            if time.time() >= self._expires_at:
+                raise
 
     def _log_in(self) -> "AccessToken":
         # azure-identity is slow to import, and only its blocking credentials discover an AD FS token endpoint.
