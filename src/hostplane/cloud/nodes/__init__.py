@@ -1,0 +1,1 @@
+"""What Azure means for Nodes: their identity, their end, their pod ranges and their routes."""
