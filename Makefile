@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: setup lint test
+.PHONY: setup demo lint test test-lab test-by-hand bench bench-lab
 
 setup: .venv/installed
 
@@ -10,6 +10,13 @@ setup: .venv/installed
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev]'
 	touch $@
 
+demo: setup
+	echo '{apiVersion: hostplane.dev/v1alpha1, kind: HostedControlPlane, metadata: {name: demo}}' | $(BIN)/hostplane apply -f -
+	$(BIN)/hostplane list
+	$(BIN)/hostplane kubectl demo -- version
+	$(BIN)/hostplane kubectl demo -- get namespaces,serviceaccounts
+	@echo "The cluster is still running. To remove it: $(BIN)/hostplane delete demo && $(BIN)/hostplane down"
+
 lint: setup
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
@@ -17,4 +24,16 @@ lint: setup
 	$(BIN)/lint-imports
 
 test: setup
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses 2 --dist loadfile
+
+# Real kubelets, in namespaces with no route out. Needs root, on Debian.
+test-lab: setup
+	tools/install-lab.sh
+	$(BIN)/python -m tests.lab.sandbox pytest -m 'lab and not by_hand'
+
+bench: setup
+	$(BIN)/python -m bench $(OPTIONS)
+
+bench-lab: setup
+	tools/install-lab.sh
+	$(BIN)/python -m tests.lab.sandbox python -m bench --lab $(OPTIONS)

@@ -80,6 +80,10 @@ def load_one(data: bytes, source: str) -> Document:
     return documents[0] if documents else {}
 
 
+def load_file(path: Path) -> Document:
+    return load_one(read(path), str(path))
+
+
 def dump(document: Document) -> str:
     return dump_all([document])
 

@@ -16,7 +16,7 @@ from hostplane.kube.objects import dig, is_true
 from hostplane.kube.tasks import alongside, settle
 from hostplane.machines.node import network
 from tests.lab import commands, control_plane, images, layout, manifests, nodes, storage
-from tests.lab.commands import eventually
+from tests.support.waiting import eventually
 
 NODE_NAME = "management"
 

@@ -5,8 +5,8 @@ import pytest
 from hostplane.kube import kinds
 from hostplane.pki import certificates
 from tests.lab import images, layout, storage
-from tests.lab.commands import eventually, run
 from tests.lab.manifests import pod
+from tests.support.waiting import eventually, run
 
 SERVE = "echo hello >/tmp/index.html && exec httpd -f -p 8080 -h /tmp"
 

@@ -10,7 +10,7 @@ import psutil
 
 from hostplane.machines.node import cgroups, enclosure
 from tests.lab import layout
-from tests.lab.commands import eventually
+from tests.support.waiting import eventually
 
 SANDBOX = [sys.executable, "-m", "tests.lab.sandbox"]
 

@@ -31,10 +31,9 @@ class Applier:
     of other owners are not even cached.
     """
 
-    def __init__(
-        self, client: Client, watched: Iterable[Kind], on_drift: Callable[[str], None], *, only: str = ""
-    ) -> None:
-        self._client, self._on_drift = client, on_drift
+    def __init__(self, client: Client, watched: Iterable[Kind], *, only: str = "") -> None:
+        self.on_drift: Callable[[str], None] = lambda _: None
+        self._client = client
         self._selector = f"{OWNER}={only}" if only else OWNER
         self._caches: dict[Kind, tuple[Informer, Index]] = {}
         self._unstarted: asyncio.Queue[Informer] = asyncio.Queue()
@@ -112,7 +111,7 @@ class Applier:
         if old and not new:
             self._written.pop((kind, Key.of(old)), None)
         for owner in {labels(side)[OWNER] for side in (old, new) if side}:
-            self._on_drift(owner)
+            self.on_drift(owner)
 
 
 def covers(live: Any, wanted: Any) -> bool:

@@ -217,6 +217,8 @@ class Client:
         content_type: str = "",
     ) -> AsyncIterator[aiohttp.ClientResponse]:
         config = self.config
+        if self._session.closed:
+            raise UnreachableError(f"the connection to {config.server} is closed")
         try:
             for attempt in range(1, _ATTEMPTS + 1):
                 identity = await self._credentials.current()

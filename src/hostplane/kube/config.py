@@ -11,6 +11,7 @@ from hostplane.kube.kinds import Object
 from hostplane.kube.objects import dig
 
 _SERVICE_ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
+_OUTSIDE_KEYS = {"certificate-authority", "client-certificate", "client-key", "tokenFile", "exec"}
 _UNSUPPORTED_USER_KEYS = ("auth-provider", "username", "as", "as-groups")
 
 
@@ -62,8 +63,13 @@ def load(path: Path, context: str | None = None) -> Config:
     return parse(documents.read(path), str(path), context, folder=path.absolute().parent)
 
 
-def parse(data: bytes, source: str, context: str | None = None, *, folder: Path = Path()) -> Config:
-    """A kubeconfig, whose relative paths start at `folder`. It can name files and commands, so it must be trusted."""
+def parse_inline(data: bytes, source: str) -> Config:
+    """A kubeconfig that others could have written, so that it may name no file to read and no command to run."""
+    return parse(data, source, folder=None)
+
+
+def parse(data: bytes, source: str, context: str | None = None, *, folder: Path | None = Path()) -> Config:
+    """Relative paths start at `folder`."""
     document = documents.load_one(data, source)
     context = context or document.get("current-context")
     if not context:
@@ -78,7 +84,10 @@ def parse(data: bytes, source: str, context: str | None = None, *, folder: Path 
     try:
         chosen = entry("context", context)
         user = entry("user", chosen["user"]) if chosen.get("user") else {}
-        return _config(entry("cluster", chosen["cluster"]), user, chosen.get("namespace") or "default", folder)
+        cluster = entry("cluster", chosen["cluster"])
+        if folder is None and (outside := _OUTSIDE_KEYS & {*cluster, *user}):
+            raise InputError(f"{source} must be self-contained, but has the key {min(outside)}")
+        return _config(cluster, user, chosen.get("namespace") or "default", folder or Path())
     except KeyError as error:
         raise InputError(f"{source} is not a complete kubeconfig: {error} is missing") from None
     except (TypeError, ValueError, AttributeError):

@@ -97,6 +97,12 @@ class Informer:
 
     async def run(self) -> None:
         """Until cancelled. After any failure it lists again, which also covers a cluster restored to an older state."""
+        try:
+            await self._follow()
+        finally:
+            self._attempted.set()
+
+    async def _follow(self) -> None:
         delay = _FIRST_RETRY
         while True:
             try:

@@ -1,0 +1,3 @@
+from hostplane.cli import main
+
+main()

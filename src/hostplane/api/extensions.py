@@ -1,0 +1,3 @@
+from hostplane.api.model import Resource
+
+RESOURCES: list[Resource] = []

@@ -1,0 +1,13 @@
+"""Why a HostedControlPlane is not Ready, where commands need to tell."""
+
+INVALID_SPEC = "InvalidSpec"
+COMPONENT_FAILING = "ComponentFailing"
+PROGRAMS_MISSING = "ProgramsMissing"
+RECORD_LOST = "RecordLost"
+PAUSED = "Paused"
+
+NEEDS_USER = {INVALID_SPEC, COMPONENT_FAILING, PROGRAMS_MISSING, RECORD_LOST}
+"""Waiting longer would not help."""
+
+AT_REST = {PAUSED}
+"""The cluster is as its spec asks, though not Ready."""

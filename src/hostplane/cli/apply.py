@@ -1,0 +1,83 @@
+from collections.abc import Collection, Sequence
+
+import click
+
+from hostplane.api.cluster import HCP, require_installed, spec_of
+from hostplane.cli import manifests, options, submitting, waiting
+from hostplane.cli.target import Target
+from hostplane.errors import InputError
+from hostplane.kube import kinds
+from hostplane.kube.client import Client, NotFoundError
+from hostplane.kube.kinds import Object
+from hostplane.kube.objects import Key, dig
+from hostplane.kube.tasks import settle
+
+
+@click.command()
+@manifests.option
+@options.waits
+@options.targeted
+async def command(target: Target, paths: Sequence[str], timeout: float | None) -> None:
+    """Nothing is stored unless all of it is valid. Secrets, ConfigMaps and Namespaces may stand beside our kinds."""
+    objects = manifests.load(paths, target.namespace, forced=target.given_namespace is not None)
+    objects.sort(key=lambda obj: (obj["kind"] != kinds.NAMESPACE.name, obj["apiVersion"] != "v1"))
+    # With no cluster yet, all can be checked before anything starts.
+    versions = [_check(target, obj, None) for obj in objects if obj["kind"] == HCP.name and target.is_empty]
+    await target.start(*versions[:1])
+    async with target.connect() as client:
+        await require_installed(client)
+        namespaces = {Key.of(obj).name for obj in objects if obj["kind"] == kinds.NAMESPACE.name}
+        before = await settle(_rehearse(target, client, obj, namespaces) for obj in objects)
+        stored = []
+        for obj, old in zip(objects, before, strict=True):
+            await submitting.make_namespace(target, client, Key.of(obj).namespace)
+            stored.append(new := await _store(client, obj))
+            target.progress.clear()
+            click.echo(f"{obj['kind'].lower()}/{Key.of(obj).name} {_outcome(old, new)}")
+        ours = (each for each in stored if each["apiVersion"] == HCP.api_version)
+        await settle(waiting.until_ready(target, client, each, timeout) for each in ours)
+
+
+def _check(target: Target, obj: Object, live: Object | None) -> str:
+    try:
+        return submitting.check(target, spec_of(obj), dig(live, "status", "version", default=""))
+    except InputError as error:
+        raise InputError(f"{Key.of(obj).name}: {error}") from None
+
+
+async def _rehearse(target: Target, client: Client, obj: Object, new_namespaces: Collection[str]) -> Object | None:
+    """The object as it is now. Fails if we or the API server would refuse the change."""
+    key = Key.of(obj)
+    live = await client.find(await client.kind_of(obj), key.name, key.namespace)
+    if obj["kind"] == HCP.name:
+        await submitting.fetch(target, _check(target, obj, live))
+    try:
+        await submitting.rehearse(client, obj)
+    except NotFoundError:
+        if not (target.embedded or key.namespace in new_namespaces):
+            raise
+    return live
+
+
+async def _store(client: Client, obj: Object) -> Object:
+    """A cluster's spec becomes the file's, without fields that other tools have set, so that the file can mend it."""
+    stored = await client.apply(obj)
+    if obj["kind"] == HCP.name and not _same_spec(stored, obj):
+        patch = [{"op": "replace", "path": "/spec", "value": obj.get("spec", {})}]
+        return await client.patch(HCP, Key.of(obj), patch, how="json")
+    return stored
+
+
+def _same_spec(stored: Object, obj: Object) -> bool:
+    try:
+        return spec_of(stored) == spec_of(obj)
+    except InputError:
+        return False
+
+
+def _outcome(old: Object | None, new: Object) -> str:
+    def content(obj: Object) -> list[object]:
+        metadata = obj["metadata"]
+        return [metadata.get(key) for key in ("generation", "labels", "annotations")] + [obj.get("data")]
+
+    return "created" if old is None else "unchanged" if content(old) == content(new) else "configured"

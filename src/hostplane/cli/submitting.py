@@ -1,0 +1,47 @@
+"""What `create` and `apply` do before they store a resource."""
+
+from contextlib import suppress
+
+from hostplane.api import validation
+from hostplane.api.cluster import Spec
+from hostplane.cli.target import Target
+from hostplane.errors import InputError
+from hostplane.kube import kinds
+from hostplane.kube.client import ApiError, Client, ConflictError
+from hostplane.kube.kinds import Object
+from hostplane.kube.objects import Key
+from hostplane.programs import catalog
+from hostplane.runtimes.processes import limits
+
+
+def check(target: Target, spec: Spec, current: str = "") -> str:
+    """The exact version that it will run. What an administrator allows as pods, only the operator knows."""
+    if not target.embedded:
+        return validation.check(spec, current)
+    limits.check(spec)
+    return validation.check(spec, current, limits.preferred_versions())
+
+
+async def rehearse(client: Client, obj: Object) -> None:
+    """Let the API server judge it, without storing it."""
+    try:
+        await client.apply(obj, dry_run=True)
+    except ApiError as error:
+        # An apply with a field of the wrong name or type is answered with 500.
+        if error.status in (400, 413, 422) or "failed to create typed patch object" in str(error):
+            hidden = obj["kind"] == kinds.SECRET.name  # the answer would quote its values
+            raise InputError(f"the Secret {Key.of(obj)} is not valid" if hidden else str(error)) from None
+        raise
+
+
+async def fetch(target: Target, version: str) -> None:
+    """The operator would fetch the programs too, but could show no progress."""
+    if target.embedded:
+        await catalog.ensure(limits.CONTROL_PLANE, version, target.progress.download)
+
+
+async def make_namespace(target: Target, client: Client, namespace: str) -> None:
+    """In the embedded management cluster a namespace is only a way to group clusters, so naming one is enough."""
+    if target.embedded and namespace not in ("", "default"):
+        with suppress(ConflictError):
+            await client.create(kinds.NAMESPACE.new(namespace))

@@ -1,0 +1,5 @@
+import msgspec
+
+
+class DataState(msgspec.Struct):
+    pass

@@ -1,0 +1,3 @@
+from hostplane.components.component import Component
+
+COMPONENT = Component("joining", wanted=lambda _: False)

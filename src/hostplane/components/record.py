@@ -1,0 +1,56 @@
+"""All that is stored about one cluster, apart from etcd's data."""
+
+import msgspec
+
+from hostplane.api.cluster import Spec
+from hostplane.components.data_state import DataState
+from hostplane.errors import HostplaneError
+from hostplane.kube.kinds import Kind
+from hostplane.pki.keyring import Keyring
+
+FORMAT = 1
+
+
+class Record(msgspec.Struct, kw_only=True):
+    format: int = FORMAT
+    infra_id: str
+    spec: Spec
+    """The last spec that was accepted. The cluster keeps to it while a newer one is refused."""
+    version: str
+    keys: Keyring = msgspec.field(default_factory=Keyring)
+    inputs: dict[str, dict[str, str]] = {}
+    """Copies of the Secrets and ConfigMaps that the spec names, by `Kind/name`, which outlive the user's namespace."""
+    etcd_formed: bool = False
+    """Whether etcd has ever served, after which no member may start a new, empty cluster."""
+
+    data: DataState = msgspec.field(default_factory=DataState)
+    """Where backups and a restore have got to."""
+
+    def __repr__(self) -> str:
+        return f"Record({self.infra_id})"
+
+    def input(self, kind: Kind, name: str) -> dict[str, str]:
+        return self.inputs[input_name(kind, name)]
+
+    def encode(self) -> bytes:
+        return msgspec.json.encode(self)
+
+    def copy(self) -> "Record":
+        return msgspec.json.decode(self.encode(), type=Record)
+
+
+def input_name(kind: Kind, name: str) -> str:
+    return f"{kind.name}/{name}"
+
+
+class _Versioned(msgspec.Struct):
+    format: int
+
+
+def decode(data: bytes, source: str) -> Record:
+    try:
+        if (found := msgspec.json.decode(data, type=_Versioned).format) > FORMAT:
+            raise HostplaneError(f"{source} has format {found}, from a newer hostplane; this one reads up to {FORMAT}")
+        return msgspec.json.decode(data, type=Record)
+    except msgspec.DecodeError as error:
+        raise HostplaneError(f"{source} is damaged: {error}") from None

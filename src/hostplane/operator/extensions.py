@@ -1,0 +1,5 @@
+from hostplane.operator.context import Step
+
+
+class Extensions(Step):
+    pass

@@ -1,0 +1,1 @@
+"""Runtimes only run what components describe: as pods, or as processes."""

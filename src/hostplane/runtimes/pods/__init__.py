@@ -1,0 +1,1 @@
+"""Control planes as pods of a management cluster."""

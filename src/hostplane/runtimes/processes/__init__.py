@@ -1,0 +1,1 @@
+"""Control planes as plain processes of one user, on loopback."""

@@ -1,0 +1,99 @@
+"""One cluster's folder: its Site, and its Workloads as programs for the supervisor."""
+
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+import msgspec
+
+from hostplane import __version__, files
+from hostplane.api import reasons, versions
+from hostplane.api.cluster import Spec
+from hostplane.components import plan
+from hostplane.components.component import API_SERVER
+from hostplane.components.site import Address, Site
+from hostplane.components.workload import Workload
+from hostplane.kube.applier import digest
+from hostplane.programs import catalog
+from hostplane.programs.program import Folder, Program
+from hostplane.runtimes.processes import ports
+from hostplane.runtimes.runtime import BlockedError
+
+OWN_COMMAND = [sys.executable, "-Pm", "hostplane"]
+
+
+class _Kept(msgspec.Struct):
+    """What must stay the same for as long as the folder exists."""
+
+    format: int = 1
+    ports: dict[str, int] = {}
+    etcd_path: str = ""
+    etcd_version: str = ""
+
+
+class ClusterFolder:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self._file = path / "site.json"
+        self._kept = msgspec.json.decode(self._file.read_bytes(), type=_Kept) if self._file.exists() else _Kept()
+
+    def site(self, spec: Spec, etcd: catalog.Found, more_ports: Sequence[str] = ()) -> Site:
+        files.private_folder(self.path)
+        kept = self._kept
+        port_names = [*plan.ports_of(spec), *more_ports]
+        kept.ports |= {name: ports.claim(self.path) for name in port_names if name not in kept.ports}
+        self._choose_etcd(etcd)
+        files.write_private(self._file, msgspec.json.encode(kept))
+        layout = Folder(self.path, "{name}")
+        api = Address(ports.LOOPBACK, kept.ports[API_SERVER])
+        return Site(
+            ports=dict(kept.ports),
+            bind=ports.LOOPBACK,
+            host_template=ports.LOOPBACK,
+            files_template=str(layout.files),
+            data_template=str(layout.data),
+            etcd_version=kept.etcd_version,
+            member="etcd-0",
+            users=api,
+            nodes=api,
+            aliases=("localhost",),
+        )
+
+    def programs(self, workloads: Sequence[Workload]) -> list[Program]:
+        return [self._program(workload) for workload in workloads if not workload.stopped]
+
+    def _program(self, workload: Workload) -> Program:
+        assert workload.probe, "only pods run a bare image"
+        command, release = self._command(workload)
+        return Program(
+            name=workload.name,
+            fingerprint=digest([workload.fingerprint(), command, release]),
+            command=[*command, *workload.command_line()],
+            env={**workload.env, **workload.start_env},
+            files=workload.all_files(),
+            probe=workload.probe,
+            after=list(workload.after),
+            cleans_up=workload.cleans_up,
+        )
+
+    def _command(self, workload: Workload) -> tuple[list[str], str]:
+        if workload.program == "hostplane":
+            return OWN_COMMAND, __version__
+        if workload.program == "etcd":
+            return [self._kept.etcd_path], ""
+        if found := catalog.find(workload.program, workload.version):
+            return [str(found.path)], ""
+        raise BlockedError(reasons.PROGRAMS_MISSING, f"{workload.program} {workload.version} is not on this machine")
+
+    def _choose_etcd(self, offered: catalog.Found) -> None:
+        """etcd opens only the data of its own minor version or the one before, so a cluster stays on the one it has."""
+        kept = self._kept
+        step = versions.numbers(offered.version)[1] - versions.numbers(kept.etcd_version or offered.version)[1]
+        if step == 0 or (step == 1 and not Path(kept.etcd_path).exists()):
+            kept.etcd_path, kept.etcd_version = str(offered.path), offered.version
+        elif not Path(kept.etcd_path).exists():
+            raise BlockedError(
+                reasons.PROGRAMS_MISSING,
+                f"{kept.etcd_path} is gone, and etcd {offered.version} cannot open the data of {kept.etcd_version}: "
+                "name a folder with that version in HOSTPLANE_PROGRAMS and run `hostplane up`",
+            )

@@ -1,0 +1,1 @@
+"""Real, throwaway Kubernetes clusters for tests. They need no management cluster, no Docker and no root."""
