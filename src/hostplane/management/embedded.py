@@ -17,7 +17,7 @@ from hostplane.kube.applier import digest
 from hostplane.management.home import MANAGEMENT, OPERATOR, Home
 from hostplane.programs import catalog
 from hostplane.programs.program import Probe, Program
-from hostplane.runtimes.processes import folder, health, limits
+from hostplane.runtimes.processes import health, limits
 from hostplane.runtimes.processes.standalone import Standalone
 
 
