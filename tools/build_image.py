@@ -19,8 +19,7 @@ from pathlib import Path
 
 from hostplane import files
 from hostplane.errors import HostplaneError
-from hostplane.programs import catalog
-from tools import oci
+from hostplane.programs import catalog, oci
 
 ROOT = Path(__file__).resolve().parent.parent
 _PYTHON = f"python{sysconfig.get_python_version()}"

@@ -12,10 +12,10 @@ import tempfile
 from pathlib import Path
 
 from hostplane.errors import HostplaneError
-from hostplane.machines.node.requirements import find_program
-from hostplane.programs import catalog
+from hostplane.programs import catalog, oci
+from hostplane.programs.node_requirements import find_program
 from tests.lab import layout
-from tools import build_image, oci
+from tools import build_image
 
 REGISTRY = "lab.invalid"
 PAUSE = f"{REGISTRY}/pause:3.10"

@@ -5,7 +5,7 @@ boundary: a privileged pod on such a node is root on the host.
 """
 
 from hostplane.machines.node.handle import Node
-from hostplane.machines.node.requirements import missing_requirements
 from hostplane.machines.node.spec import NodeSpec
+from hostplane.programs.node_requirements import missing_requirements
 
 __all__ = ["Node", "NodeSpec", "missing_requirements"]

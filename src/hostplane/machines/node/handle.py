@@ -16,8 +16,9 @@ import msgspec
 
 from hostplane import files
 from hostplane.errors import HostplaneError
-from hostplane.machines.node import enclosure, kernel, network, requirements, settings
+from hostplane.machines.node import enclosure, kernel, network, settings
 from hostplane.machines.node.spec import Folder, NodeSpec, Record
+from hostplane.programs import node_requirements
 
 _NAMESPACES = ("--mount", "--uts", "--ipc", "--net", "--pid", "--cgroup")
 
@@ -30,12 +31,14 @@ class Node:
     @classmethod
     def create(cls, folder: Path, spec: NodeSpec) -> Self:
         """Write the node's folder and start nothing. A node that is already there keeps its data and routes."""
-        missing = requirements.missing_requirements()
+        missing = node_requirements.missing_requirements()
         given = {"kubelet": spec.kubelet} | ({"kubeadm": spec.kubeadm} if spec.kubeadm else {})
         missing += [path for path in (*given.values(), *spec.image_archives) if not Path(path).is_file()]
         if missing:
             raise HostplaneError(f"a local node needs {', '.join(missing)}")
-        programs = given | {name: str(requirements.find_program(name)) for name in requirements.RUNTIME_PROGRAMS}
+        programs = given | {
+            name: str(node_requirements.find_program(name)) for name in node_requirements.RUNTIME_PROGRAMS
+        }
         node = cls(folder)
         exists = node.folder.record.exists()
         node.folder.path.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -45,7 +48,7 @@ class Node:
             Record(
                 spec=msgspec.structs.replace(spec, image_archives=tuple(map(_absolute, spec.image_archives))),
                 programs={name: _absolute(path) for name, path in programs.items()},
-                cni_plugins=str(requirements.find_cni_plugins()),
+                cni_plugins=str(node_requirements.find_cni_plugins()),
                 routes=node.folder.read().routes if exists else {},
             )
         )

@@ -8,8 +8,8 @@ from pathlib import Path
 
 from hostplane.errors import HostplaneError, InputError
 from hostplane.machines.node import enclosure, kernel
-from hostplane.machines.node.requirements import SYSTEM_PATH
 from hostplane.machines.node.spec import Record
+from hostplane.programs.node_requirements import SYSTEM_PATH
 
 
 def ip(commands: Iterable[str], *, namespace: int | None = None, check: bool = True) -> None:

@@ -5,8 +5,8 @@ import shlex
 import uuid
 from collections.abc import Sequence
 
-from hostplane.machines.node.requirements import SYSTEM_PATH
 from hostplane.machines.node.spec import NodeSpec, Record
+from hostplane.programs.node_requirements import SYSTEM_PATH
 
 PROGRAMS = "/run/node/bin"
 ENVIRONMENT = {"PATH": f"{PROGRAMS}:{SYSTEM_PATH}", "HOME": "/run/node"}
