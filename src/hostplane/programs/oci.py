@@ -51,7 +51,7 @@ def layer(contents: Contents, folder: Path) -> Path:
     """Write a layer into `folder`, named by its digest."""
     with tempfile.TemporaryDirectory(dir=folder) as scratch:
         path = Path(scratch, "layer")
-        with tarfile.open(path, "w", copybufsize=2**20) as tar:
+        with tarfile.TarFile(path, "w", copybufsize=2**20) as tar:
             for name, source in _entries(contents):
                 _add(tar, name, source)
         with path.open("rb") as file:
@@ -114,7 +114,7 @@ def write_archive(
         "schemaVersion": 2,
         "manifests": [describe("manifest", {"schemaVersion": 2} | body) | {"annotations": names}],
     }
-    with tarfile.open(fileobj=file, mode="w", copybufsize=2**20) as tar:
+    with tarfile.TarFile(fileobj=file, mode="w", copybufsize=2**20) as tar:
         _add(tar, "oci-layout", b'{"imageLayoutVersion": "1.0.0"}')
         _add(tar, "index.json", json.dumps(index).encode())
         for digest, blob in blobs.items():
