@@ -11,6 +11,7 @@ import sysconfig
 import tempfile
 from pathlib import Path
 
+from hostplane.components.coredns import VERSION as COREDNS_TAG
 from hostplane.errors import HostplaneError
 from hostplane.programs import catalog, oci
 from hostplane.programs.node_requirements import find_program
@@ -21,7 +22,8 @@ REGISTRY = "lab.invalid"
 PAUSE = f"{REGISTRY}/pause:3.10"
 BUSYBOX = f"{REGISTRY}/busybox:1"
 ETCD = f"{REGISTRY}/etcd:{layout.ETCD_VERSION}-0"
-COREDNS = f"{REGISTRY}/coredns/coredns:v{layout.COREDNS_VERSION}"
+COREDNS = f"{REGISTRY}/coredns/coredns:v{COREDNS_TAG}"
+"""It holds the older CoreDNS that conda-forge has, under the name that hosted clusters ask for."""
 OPERATOR = f"{REGISTRY}/hostplane:dev"
 
 CONTROL_PLANE = ("kube-apiserver", "kube-controller-manager", "kube-scheduler")

@@ -21,7 +21,6 @@ DNS_IP = "10.201.0.10"
 KUBERNETES = {"1.32": "1.32.3", "1.33": "1.33.4", "1.34": "1.34.3"}
 VERSION = KUBERNETES["1.34"]
 ETCD_VERSION = "3.5.16"
-COREDNS_VERSION = "1.8.4"
 
 ROOT = Path(__file__).resolve().parents[2]
 TOOLS = ROOT / ".tools"
