@@ -7,6 +7,7 @@ import msgspec
 from hostplane.api import versions
 from hostplane.api.access import Audit, Expose, Oidc, Pem, Tunnel
 from hostplane.api.backup import Backup, BackupStatus, Restore
+from hostplane.api.lifecycle import Rotation
 from hostplane.api.model import (
     AGE,
     DNS_LABEL,
@@ -85,6 +86,16 @@ class Spec(Model, frozen=True):
     """Where a new cluster's data comes from."""
     certificate_lifetime: Duration = "8760h"
     """How long the control plane's certificates last. Each is renewed when a third of its time is left."""
+    rotation: Rotation = Rotation()
+    """Requests for new keys, as `hostplane rotate` makes them."""
+    asleep: bool = False
+    """While true, none of its programs run. hostplane sets it too, for sleepAfter and wakeOnRequest."""
+    sleep_after: Duration | None = None
+    """Sleep after this long without a request from outside the control plane. It turns on the audit log."""
+    wake_on_request: bool = True
+    """Whether a connection to a sleeping cluster wakes it and is then answered."""
+    ttl: Duration | None = None
+    """Delete the cluster, with all its data, this long after it was created."""
     paused: bool = False
     """While true, hostplane changes nothing in the cluster, which keeps running."""
 

@@ -47,6 +47,15 @@ def known(minor: str) -> Known:
     return every[minor]
 
 
+def takes_flag(minor: str, component: str, name: str) -> bool:
+    """Only the kube-* programs' flags are known; any other program judges its own when it starts."""
+    return name in known(minor)["flags"].get(component, [name])
+
+
+def takes_gate(minor: str, name: str, enabled: bool) -> bool:
+    return name in known(minor)["gates"] or known(minor)["locked_gates"].get(name) == enabled
+
+
 def check_flags(component: str, names: Iterable[str], minor: str) -> None:
     path = f"spec.components.{component}.extraArgs"
     for name in names:
@@ -54,7 +63,8 @@ def check_flags(component: str, names: Iterable[str], minor: str) -> None:
             raise InputError(f"{path}: write {name!r} as a bare flag name, such as max-requests-inflight")
         if name in OWNED.get(component, ()):
             raise InputError(f"{path}: hostplane sets --{name} itself, so it cannot be overridden")
-        if (accepted := known(minor)["flags"].get(component)) and name not in accepted:
+        if not takes_flag(minor, component, name):
+            accepted = known(minor)["flags"][component]
             raise InputError(f"{path}: {component} {minor} has no flag --{name}{_suggestion(name, accepted)}")
 
 

@@ -5,9 +5,10 @@ COMPONENT_FAILING = "ComponentFailing"
 PROGRAMS_MISSING = "ProgramsMissing"
 RECORD_LOST = "RecordLost"
 PAUSED = "Paused"
+ASLEEP = "Asleep"
 
 NEEDS_USER = {INVALID_SPEC, COMPONENT_FAILING, PROGRAMS_MISSING, RECORD_LOST}
 """Waiting longer would not help."""
 
-AT_REST = {PAUSED}
+AT_REST = {PAUSED, ASLEEP}
 """The cluster is as its spec asks, though not Ready."""

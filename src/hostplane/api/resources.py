@@ -1,8 +1,9 @@
 """Every kind that a management cluster serves for us."""
 
-from hostplane.api import cluster, extensions
+from hostplane.api import cluster, extensions, pool
 
 RESOURCES = [
     cluster.RESOURCE,
+    pool.RESOURCE,
     *extensions.RESOURCES,
 ]

@@ -32,6 +32,9 @@ def check(spec: Spec, current: str = "", preferred: tuple[str, ...] = ()) -> str
         raise InputError("spec.expose: the type Gateway needs a hostname and a gateway")
     if not _SHORTEST_LIFETIME <= durations.parse(spec.certificate_lifetime) <= _LONGEST_LIFETIME:
         raise InputError("spec.certificateLifetime must be between 30s and 87600h")
+    for field, duration in {"sleepAfter": spec.sleep_after, "ttl": spec.ttl}.items():
+        if duration and durations.parse(duration) < 1:
+            raise InputError(f"spec.{field} must be at least 1s; leave it out to turn it off")
     if spec.backup:
         spec.backup.check()
     _check_certificates(spec)

@@ -1,16 +1,18 @@
 """kube-apiserver."""
 
+from hostplane.api.access import Audit
 from hostplane.components import apiserver_config, etcd, rbac
 from hostplane.components.component import API_SERVER, CLUSTER_CA, ETCD_CA, FRONT_PROXY_CA, Cluster, Component, pem
 from hostplane.components.kubernetes import LEAN_HEAP, feature_gates, serving_flags
 from hostplane.components.workload import Flags, Workload
 from hostplane.kube import kinds
+from hostplane.kube.applier import digest
 from hostplane.kube.kinds import Object
 from hostplane.pki.certificates import public_key
 from hostplane.programs.program import Probe
 
 NAME = API_SERVER
-SERVICE_ACCOUNT_KEY = "service-accounts"
+SERVICE_ACCOUNT_KEY, ENCRYPTION_KEY = "service-accounts", "secrets"
 
 _KUBELET_CLIENT = "kube-apiserver-kubelet-client"
 _FRONT_PROXY_CLIENT = "front-proxy-client"
@@ -30,9 +32,10 @@ def _workloads(cluster: Cluster) -> list[Workload]:
         flags={**_flags(cluster), **optional_flags, **extra, "enable-admission-plugins": plugins},
         env=LEAN_HEAP,
         files=_files(cluster) | optional_files,
-        reloaded=_leaves(cluster),
+        reloaded=_leaves(cluster)
+        | {"encryption.json": apiserver_config.encryption(cluster.keys.symmetric(ENCRYPTION_KEY))},
         ports=[NAME],
-        probe=Probe(site.ports[NAME], ready="/readyz", live="/livez?exclude=etcd", ca="ca.crt"),
+        probe=Probe(site.ports[NAME], ready="/readyz", live="/livez?exclude=etcd", ca="ca.crt", server_name=NAME),
         after=[etcd.NAME],
         replicas=3 if site.replicated else 1,
         tier="api",
@@ -47,7 +50,7 @@ def _flags(cluster: Cluster) -> Flags:
     gates = {} if etcd.reports_progress(site) else {"WatchList": False}
     return {
         **serving_flags(cluster, NAME),
-        **feature_gates(cluster.spec.feature_gates | gates),
+        **feature_gates(cluster.feature_gates(NAME) | gates),
         "etcd-servers": ",".join(etcd.client_url(site, member) for member in etcd.members(site)),
         "etcd-cafile": f"{folder}/etcd-ca.crt",
         "etcd-certfile": f"{folder}/etcd-client.pem",
@@ -76,6 +79,7 @@ def _flags(cluster: Cluster) -> Flags:
         "requestheader-username-headers": "X-Remote-User",
         "requestheader-group-headers": "X-Remote-Group",
         "requestheader-extra-headers-prefix": "X-Remote-Extra-",
+        "permit-port-sharing": "true",  # with its door, while it falls asleep or wakes
         "shutdown-watch-termination-grace-period": "500ms",  # otherwise open watches hold up a stop for a minute
         "shutdown-delay-duration": "3s" if site.replicated else "0s",  # until the Service sends it no more traffic
     }
@@ -85,7 +89,7 @@ def _optional(cluster: Cluster) -> tuple[Flags, dict[str, str]]:
     site, folder = cluster.site, cluster.site.files(NAME)
     flags: dict[str, str] = {}
     files: dict[str, str] = {}
-    if audit := cluster.spec.audit:
+    if audit := cluster.spec.audit or (Audit() if cluster.spec.sleep_after else None):
         flags |= {"audit-policy-file": f"{folder}/audit.json", "audit-log-path": "-"}
         files["audit.json"] = apiserver_config.audit_policy(audit)
     if cluster.spec.platform.has_machines:  # other kubelets sign their own serving certificates
@@ -97,7 +101,8 @@ def _optional(cluster: Cluster) -> tuple[Flags, dict[str, str]]:
 
 
 def _files(cluster: Cluster) -> dict[str, str]:
-    keys = cluster.keys
+    keys, rotation = cluster.keys, cluster.record.rotation
+    adds_key = rotation and rotation.step == "trust"
     return {
         "ca.crt": cluster.ca,
         "etcd-ca.crt": keys.trusted(ETCD_CA),
@@ -105,18 +110,20 @@ def _files(cluster: Cluster) -> dict[str, str]:
         "service-accounts.key": keys.signing(SERVICE_ACCOUNT_KEY)[0],
         "service-accounts.pub": "".join(map(public_key, keys.signing(SERVICE_ACCOUNT_KEY))),
         "authentication.json": apiserver_config.authentication(cluster.spec.oidc),
-        "encryption.json": apiserver_config.encryption(keys.symmetric("secrets")),
+        # A key that is added or promoted needs a restart. One that is dropped has nothing left to open, and does not.
+        "encryption-keys.sha256": digest(keys.symmetric(ENCRYPTION_KEY)[: 2 if adds_key else 1]),
     }
 
 
 def _leaves(cluster: Cluster) -> dict[str, str]:
     site, keys = cluster.site, cluster.keys
     outside = [address.host for address in (site.users, site.nodes) if address]
-    hosts = [site.host(NAME), *outside, *site.aliases, *_SERVICE_NAMES, cluster.spec.networking.api_address]
+    bridge = keys.bridges.get(CLUSTER_CA, "")  # for pods and kubelets that started before a rotation
+    hosts = [NAME, site.host(NAME), *outside, *site.aliases, *_SERVICE_NAMES, cluster.spec.networking.api_address]
     return {
-        "serving.pem": pem(keys.leaf(CLUSTER_CA, NAME, hosts=hosts, client=False)),
+        "serving.pem": pem(keys.leaf(CLUSTER_CA, NAME, hosts=hosts, client=False)) + bridge,
         "etcd-client.pem": pem(keys.leaf(ETCD_CA, NAME)),
-        "kubelet-client.pem": pem(keys.leaf(CLUSTER_CA, _KUBELET_CLIENT)),
+        "kubelet-client.pem": pem(keys.leaf(CLUSTER_CA, _KUBELET_CLIENT)) + bridge,
         "front-proxy-client.pem": pem(keys.leaf(FRONT_PROXY_CA, _FRONT_PROXY_CLIENT)),
     }
 

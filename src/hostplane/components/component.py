@@ -1,8 +1,9 @@
 """What a component is, and what it is rendered from."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
+from hostplane.api import flags, versions
 from hostplane.api.cluster import Spec
 from hostplane.components.record import Record
 from hostplane.components.site import Site
@@ -14,6 +15,8 @@ from hostplane.pki.keyring import Keyring
 
 CLUSTER_CA, ETCD_CA, FRONT_PROXY_CA = "cluster", "etcd", "front-proxy"
 API_SERVER = "kube-apiserver"
+
+_MOVED_BY = {"api-server": [API_SERVER], "controllers": [API_SERVER, "kube-controller-manager", "kube-scheduler"]}
 
 
 @dataclass(frozen=True)
@@ -34,22 +37,34 @@ class Cluster:
         return self.keys.trusted(CLUSTER_CA)
 
     def version_of(self, component: str) -> str:
-        return self.record.version
+        upgrade = self.record.upgrade
+        moved = upgrade and upgrade.has_begun and component in _MOVED_BY[upgrade.step]
+        return upgrade.target if upgrade and moved else self.record.version
+
+    def feature_gates(self, component: str) -> dict[str, bool]:
+        """During an upgrade the spec is meant for the new version, so the old one gets only what it knows."""
+        minor = versions.minor(self.version_of(component))
+        return {name: on for name, on in self.spec.feature_gates.items() if flags.takes_gate(minor, name, on)}
 
     def image(self, path: str) -> str:
         """One of upstream's images."""
         return f"{self.spec.image_registry or self.site.registry}/{path}"
 
     def extra_flags(self, component: str) -> dict[str, list[str]]:
-        return self.spec.components.of(component).flags()
+        minor, given = versions.minor(self.version_of(component)), self.spec.components.of(component).flags()
+        return {name: values for name, values in given.items() if flags.takes_flag(minor, component, name)}
 
     def access(self, server: str, user: str, groups: Sequence[str] = ()) -> Config:
         pair = self.keys.leaf(CLUSTER_CA, user, groups=groups)
         return Config(server, ca=self.ca, certificate=pair.certificate, key=pair.key)
 
+    def own_access(self, user: str, groups: Sequence[str] = ()) -> Config:
+        """The server name tells a sleeping cluster's door that the call is not from outside."""
+        return replace(self.access(self.site.address(API_SERVER).url, user, groups), server_name=API_SERVER)
+
     def kubeconfig(self, user: str) -> str:
         """For a program of the control plane."""
-        return self.access(self.site.address(API_SERVER).url, user).kubeconfig("cluster")
+        return self.own_access(user).kubeconfig("cluster")
 
     def serving(self, workload: str) -> str:
         """The certificate and key with which a workload serves the others."""

@@ -47,7 +47,7 @@ def controller(cluster: Cluster, name: str, flags: Flags, files: Mapping[str, st
         program=name,
         version=version,
         image=cluster.image(f"{name}:v{version}"),
-        flags={**shared, **feature_gates(cluster.spec.feature_gates), **flags},
+        flags={**shared, **feature_gates(cluster.feature_gates(name)), **flags},
         env=LEAN_HEAP,
         files={"kubeconfig": cluster.kubeconfig(f"system:{name}"), "ca.crt": cluster.ca, **files},
         reloaded={"serving.pem": cluster.serving(name)},

@@ -17,9 +17,10 @@ from hostplane.components import (
     local_network,
     machine_controller,
     scheduler,
+    worker_renewal,
 )
 from hostplane.components.apiserver_config import OPERATOR_USER
-from hostplane.components.component import API_SERVER, ETCD_CA, Cluster, Component
+from hostplane.components.component import ETCD_CA, Cluster, Component
 from hostplane.components.record import Record
 from hostplane.components.site import Site
 from hostplane.components.workload import Workload
@@ -39,6 +40,7 @@ COMPONENTS = [
     external_cloud.COMPONENT,
     local_network.COMPONENT,
     machine_controller.COMPONENT,
+    worker_renewal.COMPONENT,
 ]
 
 # RBAC refuses everyone else during the first moments of an API server's life.
@@ -79,7 +81,7 @@ def make(record: Record, site: Site) -> Plan:
         workloads=[_with_image(record.spec, each) for component in components for each in component.workloads(cluster)],
         objects=[each for component in components for each in component.objects(cluster)],
         admin=cluster.access(site.users.url, "admin", _MASTERS) if site.users else None,
-        operator=cluster.access(site.address(API_SERVER).url, OPERATOR_USER, _MASTERS),
+        operator=cluster.own_access(OPERATOR_USER, _MASTERS),
         etcd=Config(
             etcd.client_url(site, etcd.members(site)[0]),
             record.keys.trusted(ETCD_CA),

@@ -1,9 +1,12 @@
 """All that is stored about one cluster, apart from etcd's data."""
 
+from typing import Literal
+
 import msgspec
 
 from hostplane.api.cluster import Spec
 from hostplane.components.data_state import DataState
+from hostplane.components.progress import KeyRotation, Upgrade
 from hostplane.errors import HostplaneError
 from hostplane.kube.kinds import Kind
 from hostplane.pki.keyring import Keyring
@@ -17,12 +20,19 @@ class Record(msgspec.Struct, kw_only=True):
     spec: Spec
     """The last spec that was accepted. The cluster keeps to it while a newer one is refused."""
     version: str
+    """The one that runs. During an upgrade, some components are ahead of it."""
     keys: Keyring = msgspec.field(default_factory=Keyring)
     inputs: dict[str, dict[str, str]] = {}
     """Copies of the Secrets and ConfigMaps that the spec names, by `Kind/name`, which outlive the user's namespace."""
     etcd_formed: bool = False
     """Whether etcd has ever served, after which no member may start a new, empty cluster."""
 
+    upgrade: Upgrade | None = None
+    rotation: KeyRotation | None = None
+    rotated: dict[str, str] = {}
+    """The requests in `spec.rotation` that have been carried out."""
+    sleep: Literal["awake", "drowsy", "asleep"] = "awake"
+    """A drowsy cluster runs, but its machines may be scaled to zero."""
     data: DataState = msgspec.field(default_factory=DataState)
     """Where backups and a restore have got to."""
 

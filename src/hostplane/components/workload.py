@@ -37,6 +37,8 @@ class Workload:
     replicas: int = 1
     stopped: bool = False
     """It keeps its data and its address, but nothing of it runs."""
+    wakes: bool = False
+    """Whether a door takes its calls while it is stopped."""
     stateful: bool = False
     cleans_up: bool = False
     """Whether it must get time to stop even when its cluster is being deleted."""

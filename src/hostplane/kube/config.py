@@ -47,16 +47,20 @@ class Config:
             "tokenFile": str(self.token_file or ""),
             "exec": self.plugin,
         }
-        return documents.dump(
-            {
-                "apiVersion": "v1",
-                "kind": "Config",
-                "clusters": [{"name": name, "cluster": self.cluster_section()}],
-                "users": [{"name": name, "user": _filled(user)}],
-                "contexts": [{"name": name, "context": {"cluster": name, "user": name, "namespace": self.namespace}}],
-                "current-context": name,
-            }
-        )
+        return kubeconfig_text(name, self.cluster_section(), _filled(user), self.namespace)
+
+
+def kubeconfig_text(name: str, cluster: Object, user: Object, namespace: str = "default") -> str:
+    return documents.dump(
+        {
+            "apiVersion": "v1",
+            "kind": "Config",
+            "clusters": [{"name": name, "cluster": cluster}],
+            "users": [{"name": name, "user": user}],
+            "contexts": [{"name": name, "context": {"cluster": name, "user": name, "namespace": namespace}}],
+            "current-context": name,
+        }
+    )
 
 
 def load(path: Path, context: str | None = None) -> Config:

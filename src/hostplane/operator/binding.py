@@ -14,10 +14,8 @@ BOUND_UID = "hostplane.dev/cluster-uid"
 BOUND_NAME = "hostplane.dev/cluster"
 
 
-def own_namespace(resource: Object) -> str:
-    """It follows from the uid, so a pass that is cut short and repeated never makes a second one."""
-    digest = hashlib.sha256(resource["metadata"]["uid"].encode()).digest()
-    return NAMESPACE_PREFIX + b32encode(digest).decode()[:10].lower()
+def namespace_name(seed: str) -> str:
+    return NAMESPACE_PREFIX + b32encode(hashlib.sha256(seed.encode()).digest()).decode()[:10].lower()
 
 
 def marks(resource: Object) -> Object:
@@ -26,7 +24,7 @@ def marks(resource: Object) -> Object:
 
 
 def resource_key(namespace: Object) -> Key:
-    space, _, name = annotations(namespace).get(BOUND_NAME, "").partition("/")
+    space, _, name = annotations(namespace).get(BOUND_NAME, "").rpartition("/")
     return Key(space, name)
 
 
@@ -36,16 +34,21 @@ class Bindings:
         self.namespaces = Informer(client, kinds.NAMESPACE, labels=BOUND_UID, period=120)
         self._by_uid = self.namespaces.index(lambda namespace: [labels(namespace)[BOUND_UID]])
 
+    def all_of(self, resource: Object) -> list[Object]:
+        return self._by_uid[resource["metadata"]["uid"]]
+
     def of(self, resource: Object) -> Object | None:
-        return next(iter(self._by_uid[resource["metadata"]["uid"]]), None)
+        return next(iter(self.all_of(resource)), None)
 
     async def bind(self, resource: Object) -> Object:
         namespace = self.of(resource)
-        if namespace is None:
-            metadata = marks(resource)
-            metadata["labels"]["pod-security.kubernetes.io/enforce"] = "restricted"
-            created = await self._client.create(kinds.NAMESPACE.new(own_namespace(resource), metadata=metadata))
-            return self.namespaces.remember(created)
+        if namespace is None:  # named after the uid, so that a pass that is cut short never makes a second one
+            return await self.create(namespace_name(resource["metadata"]["uid"]), resource, {})
         if is_deleting(namespace):
             raise BlockedError("NamespaceDeleted", f"the namespace {namespace['metadata']['name']} is being deleted")
         return namespace
+
+    async def create(self, name: str, resource: Object, more_labels: dict[str, str]) -> Object:
+        metadata = marks(resource)
+        metadata["labels"] |= {"pod-security.kubernetes.io/enforce": "restricted", **more_labels}
+        return self.namespaces.remember(await self._client.create(kinds.NAMESPACE.new(name, metadata=metadata)))

@@ -8,15 +8,36 @@ from hostplane.api.cluster import spec_of
 from hostplane.components import plan
 from hostplane.components.record import Record
 from hostplane.errors import HostplaneError, InputError
-from hostplane.kube.client import ApiError, ConflictError
+from hostplane.kube.client import ConflictError
 from hostplane.kube.kinds import Object
 from hostplane.kube.objects import Key, condition, dig, is_deleting, timestamp
-from hostplane.operator import access, admission, backups, cloud_cleanup, etcd_care, etcd_members, extensions, running
+from hostplane.operator import (
+    access,
+    admission,
+    backups,
+    cloud_cleanup,
+    etcd_care,
+    etcd_members,
+    expiry,
+    extensions,
+    reencryption,
+    rotation,
+    running,
+    sleep,
+    upgrades,
+)
 from hostplane.operator.context import Context, Pass, Running, Step
-from hostplane.operator.status import Findings, next_status
+from hostplane.operator.pools import Pools
+from hostplane.operator.retiring import retire
+from hostplane.operator.status import Findings, next_status, reason_of
 from hostplane.runtimes.runtime import BlockedError, Health, Hosted, id_of
 
 STEPS: list[type[Step]] = [
+    expiry.Expiry,
+    upgrades.Upgrades,
+    rotation.Rotations,
+    reencryption.Reencryption,
+    sleep.Sleep,
     backups.Backups,
     etcd_members.EtcdMembers,
     etcd_care.EtcdCare,
@@ -28,8 +49,8 @@ _LONGEST_WAIT = 600  # timers stand still while a laptop sleeps, but certificate
 
 
 class Clusters:
-    def __init__(self, context: Context) -> None:
-        self._context = context
+    def __init__(self, context: Context, pools: Pools) -> None:
+        self._context, self._pools = context, pools
         self.steps = [step(context) for step in STEPS]
 
     async def reconcile(self, key: Key) -> float | None:
@@ -45,11 +66,11 @@ class Clusters:
             await context.applier.ready()
             wait = await (self._delete if is_deleting(resource) else self._keep)(resource, findings)
         except (BlockedError, InputError) as error:
-            findings.block(_reason(error), str(error))
+            findings.block(reason_of(error), str(error))
         except ConflictError:
             raise
         except (HostplaneError, OSError) as error:
-            findings.block(_reason(error), str(error))
+            findings.block(reason_of(error), str(error))
             await self._report(resource, findings)
             raise
         await self._report(resource, findings)
@@ -61,6 +82,9 @@ class Clusters:
             if namespace := context.bindings.of(resource):
                 await context.tenants.disconnect(id_of(namespace["metadata"]["name"]))
             raise BlockedError(reasons.PAUSED, "spec.paused is true, so hostplane neither changes nor checks it")
+        if context.bindings.of(resource) is None and not dig(resource, "status", "version"):
+            context.runtime.check(spec := spec_of(resource))
+            await self._pools.claim(resource, spec)
         namespace = await context.bindings.bind(resource)
         cluster = Hosted(namespace, await self._record(resource, namespace["metadata"]["name"], findings))
         findings.fields |= {"namespace": cluster.namespace_name, "infraID": cluster.record.infra_id}
@@ -85,10 +109,7 @@ class Clusters:
                     return await self._clean_cloud(current)
             for step in self.steps:
                 await step.forget(id_of(name))
-            await context.tenants.disconnect(id_of(name))
-            await access.withdraw(context.applier, id_of(name))
-            await context.records.delete(name)
-            await context.runtime.remove(namespace)
+            await retire(context, namespace)
         await context.client.set_finalizer(resource, FINALIZER, present=False)
         findings.undecided = True  # there is no status left to write
         return None
@@ -125,7 +146,7 @@ class Clusters:
         except (InputError, BlockedError) as error:
             if held is None:
                 raise
-            findings.block(_reason(error), str(error))
+            findings.block(reason_of(error), str(error))
             return held
         return record
 
@@ -157,14 +178,3 @@ async def _observe(current: Pass, state: Running) -> None:
         findings.wait_for(state.tenant.health)
     else:
         findings.undecided = True
-
-
-def _reason(error: Exception) -> str:
-    match error:
-        case BlockedError():
-            return error.reason
-        case InputError():
-            return reasons.INVALID_SPEC
-        case ApiError(status=403):
-            return "Forbidden"
-    return "Error"

@@ -6,12 +6,14 @@ from hostplane.kube.applier import Applier
 from hostplane.kube.client import Client
 from hostplane.kube.events import Recorder
 from hostplane.kube.informer import Informer
-from hostplane.kube.objects import Key
+from hostplane.kube.kinds import Object
+from hostplane.kube.objects import Key, labels
 from hostplane.kube.queue import Queue
 from hostplane.kube.tasks import alongside
 from hostplane.operator import binding, clusters
 from hostplane.operator.context import Context
 from hostplane.operator.inputs import Inputs
+from hostplane.operator.pools import SPARE, Pools
 from hostplane.operator.records import Records
 from hostplane.operator.tenants import Tenants
 from hostplane.runtimes.runtime import NAMESPACE_PREFIX, Runtime
@@ -37,14 +39,20 @@ class Operator:
         self._unchecked: set[Key] | None = None
         runtime.on_change = self._wake
         context.tenants.listeners.append(self._wake)
-        self._clusters = clusters.Clusters(context)
+        self._pools = Pools(context)
+        self._clusters = clusters.Clusters(context, self._pools)
         applier.on_drift = lambda owner: self._wake(owner.partition(".")[0])
         context.resources.on_touch(lambda resource: self._queue.add(Key.of(resource)))
-        context.bindings.namespaces.on_touch(lambda namespace: self._queue.add(binding.resource_key(namespace)))
+        context.bindings.namespaces.on_touch(self._wake_holder)
 
     def problems(self) -> list[str | None]:
         context = self.context
-        caches = [context.resources.problem, context.bindings.namespaces.problem, context.applier.problem]
+        caches = [
+            context.resources.problem,
+            context.bindings.namespaces.problem,
+            context.applier.problem,
+            self._pools.pools.problem,
+        ]
         starting = None if self._unchecked == set() else "some statuses date from before this operator started"
         return [*caches, *context.runtime.problems(), starting]
 
@@ -52,7 +60,7 @@ class Operator:
         """Until cancelled."""
         context = self.context
         caches = [context.resources.run(), context.bindings.namespaces.run(), context.applier.run()]
-        workers = [context.runtime.run(), context.tenants.run(), context.events.run()]
+        workers = [context.runtime.run(), context.tenants.run(), context.events.run(), self._pools.run()]
         try:
             async with alongside(*caches, *workers, *(step.run() for step in self._clusters.steps)):
                 await context.resources.synced.wait()
@@ -70,4 +78,11 @@ class Operator:
 
     def _wake(self, cluster_id: str) -> None:
         if namespace := self.context.bindings.namespaces.get(NAMESPACE_PREFIX + cluster_id):
-            self._queue.add(binding.resource_key(namespace))
+            self._wake_holder(namespace)
+
+    def _wake_holder(self, namespace: Object) -> None:
+        key = binding.resource_key(namespace)
+        if SPARE in labels(namespace):
+            self._pools.queue.add(key.name)
+        else:
+            self._queue.add(key)

@@ -12,7 +12,11 @@ async def run(current: Pass) -> Running:
     site = await context.runtime.site(cluster)
     planned = plan.make(cluster.record, site)
     await context.records.save(cluster, site)  # before any program holds a key that it has added
-    workloads = [replace(each, stopped=current.scope not in ("all", each.name)) for each in planned.workloads]
+    wakes = cluster.record.sleep == "asleep" and cluster.record.spec.wake_on_request
+    workloads = [
+        replace(each, stopped=current.scope not in ("all", each.name), wakes=wakes and each.name == API_SERVER)
+        for each in planned.workloads
+    ]
     health = await context.runtime.sync(cluster, site, workloads)
     if current.scope != "all" or not health[API_SERVER].serving:
         await context.tenants.disconnect(cluster.id)

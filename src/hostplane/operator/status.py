@@ -1,13 +1,17 @@
 """A HostedControlPlane's status, worked out from what a pass found."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
+from hostplane.api import reasons
+from hostplane.errors import InputError
+from hostplane.kube.client import ApiError
 from hostplane.kube.kinds import Object
 from hostplane.kube.objects import dig, next_condition
-from hostplane.runtimes.runtime import READY, STOPPED, Health
+from hostplane.runtimes.runtime import READY, STOPPED, BlockedError, Health
 
 _MESSAGE_LENGTH = 2000
+_NAMES_SHOWN = 5
 
 
 @dataclass
@@ -20,6 +24,7 @@ class Findings:
     """More conditions by type, which have no bearing on Ready. One stays until a pass sets it again."""
     blockers: list[Health] = field(default_factory=list)
     later_blockers: list[Health] = field(default_factory=list)
+    activity: Health | None = None
     undecided: bool = False
     """Whether an answer is on its way, and will start another pass."""
 
@@ -31,9 +36,31 @@ class Findings:
         """Name a cause that matters only once the components are well."""
         self.later_blockers.append(health)
 
+    def busy(self, reason: str, message: str) -> None:
+        """Name a sequence that is under way, in which components are expected to be starting."""
+        self.activity = self.activity or Health(False, reason, message)
+
     def verdict(self) -> Health | None:
         every = [*self.blockers, *(self.components or {}).values(), *self.later_blockers]
-        return next((each for each in every if not each.ready), None if self.undecided else READY)
+        first = next((each for each in every if not each.ready), None)
+        if self.activity and (first is None or first.reason == "Starting"):
+            return self.activity
+        return first or (None if self.undecided else READY)
+
+
+def reason_of(error: Exception) -> str:
+    match error:
+        case BlockedError():
+            return error.reason
+        case InputError():
+            return reasons.INVALID_SPEC
+        case ApiError(status=403):
+            return "Forbidden"
+    return "Error"
+
+
+def listed(names: Sequence[str]) -> str:
+    return ", ".join(names[:_NAMES_SHOWN]) + f" and {len(names) - _NAMES_SHOWN} more" * (len(names) > _NAMES_SHOWN)
 
 
 def condition_type(component: str) -> str:

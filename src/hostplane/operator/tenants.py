@@ -1,15 +1,15 @@
 """The operator's connections into hosted clusters. They have a queue of their own, as any of them may hang."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import AsyncIterator, Callable
 
 from hostplane.components import inside
 from hostplane.errors import HostplaneError
 from hostplane.kube import kinds
-from hostplane.kube.client import Client
+from hostplane.kube.client import Client, decode
 from hostplane.kube.config import Config
 from hostplane.kube.informer import Informer
-from hostplane.kube.kinds import Object
+from hostplane.kube.kinds import Kind, Object
 from hostplane.kube.objects import is_true
 from hostplane.kube.queue import Queue
 from hostplane.kube.tasks import run_all
@@ -37,6 +37,12 @@ class Tenant:
         self._task.cancel()
         await asyncio.wait([self._task])
         await self.client.close()
+
+    async def each(self, kind: Kind, namespace: str = "", *, labels: str = "") -> AsyncIterator[Object]:
+        """In pages that stay under the limit on an answer."""
+        async for _, page in self.client.pages(kind, namespace, {"labelSelector": labels, "limit": "50"}):
+            for item in page:
+                yield decode(kind, item)
 
     async def sync(self, objects: list[Object]) -> Health:
         await self._applier.ready()

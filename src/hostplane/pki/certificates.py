@@ -21,6 +21,7 @@ from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 from hostplane.errors import InputError
 
 YEAR = 365 * 24 * 3600.0
+_AUTHORITY_LIFETIME = 10 * YEAR
 _CLOCK_SKEW = timedelta(minutes=5)
 
 
@@ -36,14 +37,15 @@ class Pair(msgspec.Struct, frozen=True):
         return f"Pair(expires={self.expires})"
 
 
-def new_authority(name: str, lifetime: float = 10 * YEAR) -> Pair:
+def new_authority(name: str) -> Pair:
     key, subject = ec.generate_private_key(ec.SECP256R1()), _name(name, ())
-    builder = (
-        x509.CertificateBuilder(issuer_name=subject, subject_name=subject)
-        .add_extension(x509.BasicConstraints(ca=True, path_length=0), critical=True)
-        .add_extension(_key_usage(signs_certificates=True), critical=True)
-    )
-    return _sign(builder, key, key, lifetime)
+    return _sign(_authority(subject, subject), key, key, _AUTHORITY_LIFETIME)
+
+
+def cross_sign(authority: Pair, signer: Pair) -> str:
+    """A certificate by which those who trust only `signer` accept what `authority` issues."""
+    builder = _authority(_subject(authority), _subject(signer))
+    return _sign(builder, _load_key(authority.key), _load_key(signer.key), _AUTHORITY_LIFETIME).certificate
 
 
 def issue(
@@ -58,13 +60,11 @@ def issue(
     """A leaf certificate. It can serve `hosts`, if any, and can authenticate as `user` if it is a `client`."""
     usages = [ExtendedKeyUsageOID.SERVER_AUTH] * bool(hosts) + [ExtendedKeyUsageOID.CLIENT_AUTH] * client
     signer = _load_key(authority.key)
-    issuer = x509.load_pem_x509_certificate(authority.certificate.encode()).subject
     builder = (
-        x509.CertificateBuilder(issuer_name=issuer, subject_name=_name(user, groups))
+        x509.CertificateBuilder(issuer_name=_subject(authority), subject_name=_name(user, groups))
         .add_extension(x509.BasicConstraints(ca=False, path_length=None), critical=True)
         .add_extension(_key_usage(signs_certificates=False), critical=True)
         .add_extension(x509.ExtendedKeyUsage(usages), critical=False)
-        .add_extension(x509.AuthorityKeyIdentifier.from_issuer_public_key(signer.public_key()), critical=False)
     )
     if hosts:
         builder = builder.add_extension(x509.SubjectAlternativeName(map(_host, hosts)), critical=False)
@@ -113,9 +113,22 @@ def _sign(
         .not_valid_before(now - _CLOCK_SKEW)
         .not_valid_after(end)
         .add_extension(x509.SubjectKeyIdentifier.from_public_key(key.public_key()), critical=False)
+        .add_extension(x509.AuthorityKeyIdentifier.from_issuer_public_key(signer.public_key()), critical=False)
         .sign(signer, hashes.SHA256())
     )
     return Pair(certificate.public_bytes(Encoding.PEM).decode(), _dump_key(key), now.timestamp(), end.timestamp())
+
+
+def _authority(subject: x509.Name, issuer: x509.Name) -> x509.CertificateBuilder:
+    return (
+        x509.CertificateBuilder(issuer_name=issuer, subject_name=subject)
+        .add_extension(x509.BasicConstraints(ca=True, path_length=None), critical=True)
+        .add_extension(_key_usage(signs_certificates=True), critical=True)
+    )
+
+
+def _subject(pair: Pair) -> x509.Name:
+    return x509.load_pem_x509_certificate(pair.certificate.encode()).subject
 
 
 def _name(common_name: str, organisations: Sequence[str]) -> x509.Name:

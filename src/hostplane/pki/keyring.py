@@ -34,6 +34,8 @@ class Keyring(msgspec.Struct, dict=True):
     signing_keys: dict[str, list[str]] = {}
     symmetric_keys: dict[str, list[str]] = {}
     leaves: dict[str, Leaf] = {}
+    bridges: dict[str, str] = {}
+    """For each authority that has had a predecessor, its certificate as that one signed it."""
     lifetime: float = YEAR
 
     def __post_init__(self) -> None:
@@ -68,6 +70,25 @@ class Keyring(msgspec.Struct, dict=True):
             held = self.leaves[name] = Leaf(request, pair)
         self._asked.add(name)
         return held.pair
+
+    def add_successors(self) -> None:
+        """The first step of a rotation: new keys are trusted, and not yet used."""
+        for name, authorities in self.authorities.items():
+            authorities.append(_new_authority(name))
+        for keys in self.signing_keys.values():
+            keys.append(certificates.new_key())
+        for keys in self.symmetric_keys.values():
+            keys.append(_new_symmetric_key())
+
+    def promote_successors(self) -> None:
+        for held in (*self.authorities.values(), *self.signing_keys.values(), *self.symmetric_keys.values()):
+            held.reverse()
+        self.bridges = {name: certificates.cross_sign(*pair) for name, pair in self.authorities.items() if pair[1:]}
+
+    def drop_predecessors(self) -> None:
+        """Symmetric keys are not touched: one may only go once nothing is encrypted with it."""
+        for held in (*self.authorities.values(), *self.signing_keys.values()):
+            del held[1:]
 
     def forget_unused(self) -> None:
         """Drop the leaves that were not asked for since the last call."""

@@ -18,7 +18,9 @@ async def answers(program: Program, path: str) -> bool:
     context = _context(program.files[probe.ca], identity) if probe.ca else None
     try:
         async with asyncio.timeout(_TIMEOUT):
-            reader, writer = await asyncio.open_connection("127.0.0.1", probe.port, ssl=context)
+            reader, writer = await asyncio.open_connection(
+                "127.0.0.1", probe.port, ssl=context, server_hostname=probe.server_name
+            )
             try:
                 writer.write(f"GET {path} HTTP/1.0\r\n\r\n".encode())
                 return (await reader.readline()).split()[1:2] == [b"200"]

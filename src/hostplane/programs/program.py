@@ -15,6 +15,7 @@ class Probe(msgspec.Struct, frozen=True):
     live: str
     ca: str = ""
     identity: str = ""
+    server_name: str | None = None
 
 
 class Program(msgspec.Struct, frozen=True, kw_only=True):

@@ -11,6 +11,7 @@ from hostplane.components.workload import Workload
 from hostplane.errors import HostplaneError
 from hostplane.kube.config import Config
 from hostplane.kube.kinds import Object
+from hostplane.runtimes.doors import Doors
 
 NAMESPACE_PREFIX = "hostplane-"
 
@@ -55,6 +56,7 @@ class BlockedError(HostplaneError):
 class Runtime(Protocol):
     on_change: Callable[[str], None]
     """Set by the operator. It gets the id of a cluster that needs another pass."""
+    doors: Doors
 
     async def run(self) -> None:
         """Until cancelled."""
@@ -74,6 +76,9 @@ class Runtime(Protocol):
 
     def reach(self, cluster: Hosted, site: Site, config: Config, name: str) -> Config:
         """`config` with an address at which the operator reaches that workload or etcd member."""
+
+    def replicas(self, cluster: Hosted, config: Config) -> list[Config]:
+        """What `reach` gives for the API server, turned into one for each of its replicas."""
 
     async def remove(self, namespace: Object) -> None:
         """Stop the programs and delete their data and the namespace. Raises BlockedError until all of that is done."""
