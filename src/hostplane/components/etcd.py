@@ -30,7 +30,6 @@ def _workloads(cluster: Cluster) -> list[Workload]:
         "data-dir": f"{site.data(NAME)}/etcd",
         "listen-client-urls": url(site.bind, site.ports[NAME]),
         "listen-peer-urls": url(site.bind, site.ports["etcd-peer"]),
-        "initial-cluster": ",".join(f"{member}={peer_url(site, member)}" for member in members(site)),
         **_tls_flags("", folder),
         **_tls_flags("peer-", folder),
         "logger": "zap",
@@ -57,7 +56,7 @@ def _workloads(cluster: Cluster) -> list[Workload]:
             "ETCD_ADVERTISE_CLIENT_URLS": client_url(site, site.member),
             "ETCD_INITIAL_ADVERTISE_PEER_URLS": peer_url(site, site.member),
         },
-        start_env={"ETCD_INITIAL_CLUSTER_STATE": "existing" if cluster.record.etcd_formed else "new"},
+        start_env=_first_start(cluster),
         files={"ca.crt": cluster.keys.trusted(ETCD_CA)},
         reloaded={"member.pem": pem(cluster.keys.leaf(ETCD_CA, NAME, hosts=hosts))},
         ports=[NAME, "etcd-peer"],
@@ -68,6 +67,20 @@ def _workloads(cluster: Cluster) -> list[Workload]:
         requests={"cpu": "50m", "memory": "64Mi"},
     )
     return [workload]
+
+
+def _first_start(cluster: Cluster) -> dict[str, str]:
+    """Only a member without data reads these, and it starts only if it finds its own name among the peers.
+
+    Once etcd has formed, that is left to an invited member: any other would vote without knowing what it had promised.
+    """
+    site, record = cluster.site, cluster.record
+    guarded = record.etcd_formed and site.replicated
+    names = {each: f"peer-{each}" if guarded and each != record.etcd_invited else each for each in members(site)}
+    return {
+        "ETCD_INITIAL_CLUSTER": ",".join(f"{name}={peer_url(site, member)}" for member, name in names.items()),
+        "ETCD_INITIAL_CLUSTER_STATE": "existing" if record.etcd_formed else "new",
+    }
 
 
 def reports_progress(site: Site) -> bool:

@@ -26,6 +26,10 @@ class Record(msgspec.Struct, kw_only=True):
     """Copies of the Secrets and ConfigMaps that the spec names, by `Kind/name`, which outlive the user's namespace."""
     etcd_formed: bool = False
     """Whether etcd has ever served, after which no member may start a new, empty cluster."""
+    etcd_healing: str = ""
+    """The member that is being replaced, until it votes again."""
+    etcd_invited: str = ""
+    """The member that may start without data, as etcd expects it as a new learner."""
 
     upgrade: Upgrade | None = None
     rotation: KeyRotation | None = None

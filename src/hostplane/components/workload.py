@@ -26,6 +26,10 @@ class Workload:
     files: Mapping[str, str] = field(default_factory=dict, repr=False)
     reloaded: Mapping[str, str] = field(default_factory=dict, repr=False)
     """More files, which the program reads again by itself."""
+    secret: str = ""
+    """As pods: the name of the Secret with its files, if not its own."""
+    shown: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
+    """As pods: ConfigMaps, by name, that show its settings to those who may not read Secrets."""
     ports: Sequence[str] = ()
     """The names of the ports at which other workloads reach it."""
     probe: Probe | None

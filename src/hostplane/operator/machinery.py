@@ -3,14 +3,12 @@
 from collections.abc import Callable
 
 from hostplane.api.cluster import Spec
+from hostplane.api.machines import MACHINE, MACHINE_DEPLOYMENT
 from hostplane.components.worker_renewal import MACHINE_LABEL
 from hostplane.kube import kinds
-from hostplane.kube.kinds import Kind, Object
+from hostplane.kube.kinds import Object
 from hostplane.kube.objects import Key
 from hostplane.operator.tenants import Tenant
-
-MACHINE = Kind("cluster.k8s.io/v1alpha1", "Machine", "machines")
-MACHINE_DEPLOYMENT = Kind("cluster.k8s.io/v1alpha1", "MachineDeployment", "machinedeployments")
 
 
 async def joined_by_hand(tenant: Tenant) -> list[str]:

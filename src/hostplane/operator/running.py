@@ -21,6 +21,6 @@ async def run(current: Pass) -> Running:
     if current.scope != "all" or not health[API_SERVER].serving:
         await context.tenants.disconnect(cluster.id)
         return Running(site, planned, health, None)
-    cluster.record.etcd_formed |= health[etcd.NAME].ready
+    cluster.record.etcd_formed |= health[etcd.NAME].serving
     config = context.runtime.reach(cluster, site, planned.operator, API_SERVER)
     return Running(site, planned, health, await context.tenants.keep(cluster.id, config, planned.objects))

@@ -5,6 +5,7 @@ from collections import defaultdict
 from hostplane import durations
 from hostplane.api import reasons
 from hostplane.api.cluster import HCP
+from hostplane.api.machines import SKIP_DRAIN
 from hostplane.kube.kinds import Object
 from hostplane.kube.objects import Key, annotations, dig
 from hostplane.operator import machinery
@@ -91,11 +92,12 @@ async def _fall_asleep(current: Pass, tenant: Tenant | None) -> None:
 
 def _scale_to_zero(deployment: Object) -> Object | None:
     replicas = dig(deployment, "spec", "replicas")
-    return {"metadata": {"annotations": {_REPLICAS: str(replicas)}}, "spec": {"replicas": 0}} if replicas else None
+    marks = {_REPLICAS: str(replicas), SKIP_DRAIN: "asleep"}  # its pods have nowhere to go
+    return {"metadata": {"annotations": marks}, "spec": {"replicas": 0}} if replicas else None
 
 
 def _scale_back(deployment: Object) -> Object | None:
     held = annotations(deployment).get(_REPLICAS, "")
     if not held.isdecimal():
         return None
-    return {"metadata": {"annotations": {_REPLICAS: None}}, "spec": {"replicas": int(held[:9])}}
+    return {"metadata": {"annotations": {_REPLICAS: None, SKIP_DRAIN: None}}, "spec": {"replicas": int(held[:9])}}

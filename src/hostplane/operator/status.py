@@ -41,7 +41,9 @@ class Findings:
         self.activity = self.activity or Health(False, reason, message)
 
     def verdict(self) -> Health | None:
-        every = [*self.blockers, *(self.components or {}).values(), *self.later_blockers]
+        # A component may be starting only because it waits for one that cannot.
+        components = sorted((self.components or {}).values(), key=lambda each: each.reason == "Starting")
+        every = [*self.blockers, *components, *self.later_blockers]
         first = next((each for each in every if not each.ready), None)
         if self.activity and (first is None or first.reason == "Starting"):
             return self.activity

@@ -81,14 +81,15 @@ class Keyring(msgspec.Struct, dict=True):
             keys.append(_new_symmetric_key())
 
     def promote_successors(self) -> None:
-        for held in (*self.authorities.values(), *self.signing_keys.values(), *self.symmetric_keys.values()):
-            held.reverse()
+        self.authorities = {name: held[::-1] for name, held in self.authorities.items()}
+        self.signing_keys = {name: held[::-1] for name, held in self.signing_keys.items()}
+        self.symmetric_keys = {name: held[::-1] for name, held in self.symmetric_keys.items()}
         self.bridges = {name: certificates.cross_sign(*pair) for name, pair in self.authorities.items() if pair[1:]}
 
     def drop_predecessors(self) -> None:
         """Symmetric keys are not touched: one may only go once nothing is encrypted with it."""
-        for held in (*self.authorities.values(), *self.signing_keys.values()):
-            del held[1:]
+        self.authorities = {name: held[:1] for name, held in self.authorities.items()}
+        self.signing_keys = {name: held[:1] for name, held in self.signing_keys.items()}
 
     def forget_unused(self) -> None:
         """Drop the leaves that were not asked for since the last call."""
