@@ -5,6 +5,8 @@ import shutil
 import sys
 from pathlib import Path
 
+from hostplane.errors import HostplaneError
+
 SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 
 _DEBIAN_PACKAGES = {
@@ -18,13 +20,17 @@ _DEBIAN_PACKAGES = {
     "nsenter": "util-linux",
 }
 RUNTIME_PROGRAMS = ("containerd", "containerd-shim-runc-v2", "ctr", "runc")
+FETCHED = ("kubelet", "kube-proxy", "coredns")
+"""What local workers take from the catalog."""
+UPLINK_PROGRAM = "slirp4netns"
+"""Without it, local workers run all the same, but reach nothing outside their cluster."""
 _CNI_FOLDERS = ("/usr/lib/cni", "/usr/libexec/cni", "/opt/cni/bin")
 _CNI_PLUGINS = ("bridge", "host-local", "loopback", "portmap")
 
 
 def find_program(name: str) -> str | None:
-    """The container runtime may be anywhere on PATH. The node runs the rest from the system's own folders."""
-    preferred = shutil.which(name) if name in RUNTIME_PROGRAMS else None
+    """The container runtime and the uplink may be anywhere on PATH. The rest come from the system's own folders."""
+    preferred = shutil.which(name) if name in (*RUNTIME_PROGRAMS, UPLINK_PROGRAM) else None
     return preferred or shutil.which(name, path=SYSTEM_PATH)
 
 
@@ -43,3 +49,8 @@ def missing_requirements() -> list[str]:
     if not Path("/proc/sys/net/bridge").exists():
         missing.append("the br_netfilter kernel module (modprobe br_netfilter)")
     return missing
+
+
+def require() -> None:
+    if missing := missing_requirements():
+        raise HostplaneError(f"local workers need {', '.join(missing)}")

@@ -62,6 +62,7 @@ def run(folder: Path, init: Callable[[list[cgroups.Group]], int]) -> int:
             _be_init(parent, groups, init)
         return wait_for(child)
     finally:
+        cgroups.remove([group.path for group in groups])  # the folder may have been deleted meanwhile
         release(folder)
 
 

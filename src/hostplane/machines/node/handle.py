@@ -61,7 +61,7 @@ class Node:
     @property
     def command(self) -> list[str]:
         """Runs the node in the foreground until SIGTERM, for a supervisor. Run again, it comes back with its data."""
-        return [sys.executable, "-m", "hostplane.machines.node", str(self.folder.path)]
+        return [sys.executable, "-Pm", "hostplane.machines.node", str(self.folder.path)]
 
     @property
     def is_up(self) -> bool:
@@ -171,7 +171,11 @@ class Node:
             self._process = None
         if enclosure.runner(self.folder.path) is None:  # else a supervisor has started it again
             enclosure.release(self.folder.path)
-            network.disconnect(self.folder.path)
+            self.disconnect()
+
+    def disconnect(self) -> None:
+        """Take it off its bridge. This must be called in the bridge's network namespace."""
+        network.disconnect(self.folder.path)
 
     async def destroy(self) -> None:
         """Stop the node and delete its folder. Safe to repeat, and to resume."""

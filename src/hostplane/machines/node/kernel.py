@@ -27,6 +27,11 @@ def unshare(namespaces: int) -> None:
     _check(_libc.unshare(namespaces), "make namespaces")
 
 
+def enter(namespace: int) -> None:
+    """Move this thread into the namespace with this file descriptor."""
+    _check(_libc.setns(namespace, 0), "enter a namespace")
+
+
 def mount(source: str | Path, target: str | Path, kind: str = "", flags: int = 0, options: str = "") -> None:
     result = _libc.mount(
         os.fsencode(source), os.fsencode(target), kind.encode(), ctypes.c_ulong(flags), options.encode()
@@ -38,8 +43,8 @@ def unmount_tree(target: str) -> None:
     _check(_libc.umount2(target.encode(), _DETACH), f"unmount {target}")
 
 
-def die_with_parent() -> None:
-    _check(_libc.prctl(_SET_PARENT_DEATH_SIGNAL, ctypes.c_ulong(signal.SIGKILL)), "follow the parent process")
+def die_with_parent(how: signal.Signals = signal.SIGKILL) -> None:
+    _check(_libc.prctl(_SET_PARENT_DEATH_SIGNAL, ctypes.c_ulong(how)), "follow the parent process")
 
 
 def hold_lock(path: Path) -> bool:

@@ -46,9 +46,9 @@ _KUBELET_OVERRIDES = {
 def node_files(record: Record, identity: str) -> dict[str, str]:
     spec = record.spec
     if spec.pod_cidr:
-        cni = {"/etc/cni/net.d/10-bridge.conflist": _cni(spec.pod_cidr)}
+        cni = {"/etc/cni/net.d/10-bridge.conflist": _cni(spec.pod_cidr, spec.masquerade)}
     else:
-        cni = {"/etc/cni/bridge.template": _cni("{{.PodCIDR}}")}
+        cni = {"/etc/cni/bridge.template": _cni("{{.PodCIDR}}", spec.masquerade)}
     return cni | {
         "/etc/hostname": f"{spec.name}\n",
         "/etc/hosts": f"127.0.0.1 localhost\n::1 localhost\n{spec.ip} {spec.name}\n",
@@ -92,9 +92,9 @@ conf_template = "{template}"
 """
 
 
-def _cni(subnet: str) -> str:
+def _cni(subnet: str, masquerade: bool) -> str:
     # Leases live in /run, so they end with the pods when the node stops.
     ipam = {"type": "host-local", "subnet": subnet, "dataDir": "/run/node/leases"}
-    bridge = {"type": "bridge", "bridge": "cni0", "isDefaultGateway": True, "ipMasq": True, "hairpinMode": True}
+    bridge = {"type": "bridge", "bridge": "cni0", "isDefaultGateway": True, "ipMasq": masquerade, "hairpinMode": True}
     host_ports = {"type": "portmap", "capabilities": {"portMappings": True}}
     return json.dumps({"cniVersion": "1.0.0", "name": "pods", "plugins": [bridge | {"ipam": ipam}, host_ports]})

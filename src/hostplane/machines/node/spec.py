@@ -25,6 +25,8 @@ class NodeSpec(msgspec.Struct, frozen=True, kw_only=True):
     kubeadm: str | None = None
     pod_cidr: str | None = None
     """None takes the range that the cluster gives the Node, which makes it Ready a few seconds later."""
+    masquerade: bool = True
+    """Whether what pods send off the node gets the node's address. Without it, the gateway must route their range."""
     nameservers: tuple[str, ...] = ()
     """The gateway, if empty."""
     pause_image: str = "registry.k8s.io/pause:3.10"

@@ -1,7 +1,9 @@
 """One cluster's folder: its Site, and its Workloads as programs for the supervisor."""
 
+import os
 import sys
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import msgspec
@@ -9,7 +11,7 @@ import msgspec
 from hostplane import __version__, files
 from hostplane.api import reasons, versions
 from hostplane.api.cluster import Spec
-from hostplane.components import plan
+from hostplane.components import local_settings, plan
 from hostplane.components.component import API_SERVER
 from hostplane.components.site import Address, Site
 from hostplane.components.workload import Workload
@@ -20,6 +22,7 @@ from hostplane.runtimes.processes import ports
 from hostplane.runtimes.runtime import BlockedError
 
 OWN_COMMAND = [sys.executable, "-Pm", "hostplane"]
+_OWN_MODULE = "hostplane."
 
 
 class _Kept(msgspec.Struct):
@@ -46,7 +49,7 @@ class ClusterFolder:
         files.write_private(self._file, msgspec.json.encode(kept))
         layout = Folder(self.path, "{name}")
         api = Address(ports.LOOPBACK, kept.ports[API_SERVER])
-        return Site(
+        site = Site(
             ports=dict(kept.ports),
             bind=ports.LOOPBACK,
             host_template=ports.LOOPBACK,
@@ -58,6 +61,7 @@ class ClusterFolder:
             nodes=api,
             aliases=("localhost",),
         )
+        return site if spec.platform.local is None else _with_local_network(site)
 
     def programs(self, workloads: Sequence[Workload]) -> list[Program]:
         return [self._program(workload) for workload in workloads if not workload.stopped]
@@ -69,7 +73,7 @@ class ClusterFolder:
             name=workload.name,
             fingerprint=digest([workload.fingerprint(), command, release]),
             command=[*command, *workload.command_line()],
-            env={**workload.env, **workload.start_env},
+            env={**_own_env(workload), **workload.env, **workload.start_env},
             files=workload.all_files(),
             probe=workload.probe,
             after=list(workload.after),
@@ -79,6 +83,8 @@ class ClusterFolder:
     def _command(self, workload: Workload) -> tuple[list[str], str]:
         if workload.program == "hostplane":
             return OWN_COMMAND, __version__
+        if workload.program.startswith(_OWN_MODULE):
+            return [sys.executable, "-Pm", workload.program], __version__
         if workload.program == "etcd":
             return [self._kept.etcd_path], ""
         if found := catalog.find(workload.program, workload.version):
@@ -97,3 +103,17 @@ class ClusterFolder:
                 f"{kept.etcd_path} is gone, and etcd {offered.version} cannot open the data of {kept.etcd_version}: "
                 "name a folder with that version in HOSTPLANE_PROGRAMS and run `hostplane up`",
             )
+
+
+def _with_local_network(site: Site) -> Site:
+    gateway = Address(local_settings.GATEWAY, local_settings.API_PORT)
+    # From the API server's working folder, because a socket's path may have only 107 bytes.
+    socket = Folder(Path(".."), local_settings.NAME).data / local_settings.EGRESS_SOCKET
+    return replace(site, nodes=gateway, pods=gateway, egress="HTTPConnect", egress_socket=str(socket))
+
+
+def _own_env(workload: Workload) -> dict[str, str]:
+    """A module of ours finds programs where we do."""
+    if not workload.program.startswith(_OWN_MODULE):
+        return {}
+    return {"HOSTPLANE_CACHE": str(catalog.cache_folder()), "HOSTPLANE_PROGRAMS": os.getenv("HOSTPLANE_PROGRAMS", "")}
