@@ -41,11 +41,11 @@ async def add(target: Target, client: Client, resource: Object, count: int, time
             await _until_ready(target, inside, resource["metadata"]["name"], count, timeout)
 
 
-def deployment(count: int) -> Object:
-    labels = {"name": NAME}
+def deployment(count: int, name: str = NAME) -> Object:
+    labels = {"name": name}
     template = {"metadata": {"labels": labels}, "spec": {"providerSpec": {"value": {"cloudProvider": "local"}}}}
     spec = {"replicas": count, "selector": {"matchLabels": labels}, "template": template}
-    return MACHINE_DEPLOYMENT.new(NAME, NAMESPACE, spec=spec)
+    return MACHINE_DEPLOYMENT.new(name, NAMESPACE, spec=spec)
 
 
 async def _until_ready(target: Target, inside: Client, name: str, count: int, timeout: float) -> None:

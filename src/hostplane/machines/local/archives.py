@@ -3,9 +3,10 @@
 import shutil
 import tarfile
 import zlib
+from gzip import BadGzipFile
 from lzma import LZMAError
 from pathlib import Path
-from typing import IO, TypeVar
+from typing import IO, TypeVar, cast
 
 import msgspec
 
@@ -32,12 +33,12 @@ def unpack(source: IO[bytes], target: Path) -> list[str]:
     """Write the archive as a plain tar, which is all that containerd reads, and return the names of its images."""
     try:
         with tarfile.open(fileobj=source) as tar, target.open("wb") as plain:
-            assert tar.fileobj
-            tar.fileobj.seek(0)
-            shutil.copyfileobj(tar.fileobj, plain)
+            decompressed = cast(IO[bytes], tar.fileobj)
+            decompressed.seek(0)
+            shutil.copyfileobj(decompressed, plain)
         with tarfile.open(target) as tar:
             names = _names(tar)
-    except (tarfile.TarError, EOFError, zlib.error, LZMAError):
+    except (tarfile.TarError, EOFError, BadGzipFile, zlib.error, LZMAError):
         raise InputError("it is not a tar archive, or it is cut short") from None
     except msgspec.DecodeError as error:
         raise InputError(f"its list of images is damaged: {error}") from None

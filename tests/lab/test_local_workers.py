@@ -1,0 +1,300 @@
+"""One cluster with local workers, from `create` to `delete`. The tests are its life, in order."""
+
+import asyncio
+import gzip
+import json
+import os
+import signal
+import subprocess
+import sys
+from base64 import b64encode
+from dataclasses import dataclass
+from pathlib import Path
+
+import psutil
+import pytest
+
+from hostplane.api.machines import MACHINE, MACHINE_DEPLOYMENT
+from hostplane.components.local_settings import NAME, UPLINK
+from hostplane.kube import kinds, waiting
+from hostplane.kube.client import ApiError, Client
+from hostplane.kube.informer import Informer
+from hostplane.kube.objects import Key, dig, is_deleting, is_true
+from hostplane.kube.tasks import alongside
+from hostplane.machines.node import Node, cgroups, enclosure, kernel, settings
+from hostplane.pki import certificates
+from hostplane.programs import oci
+from tests.lab import images, layout
+from tests.lab.commands import run
+from tests.lab.local import HOST_NAME, own_resolver, pod, pod_spec
+from tests.support.command import Hostplane
+from tests.support.waiting import eventually
+
+SERVE = """mkdir -p /www/cgi-bin; hostname >/www/index.html; echo serving
+printf '#!/bin/sh\\necho; echo $REMOTE_ADDR' >/www/cgi-bin/peer; chmod +x /www/cgi-bin/peer
+exec httpd -f -p 0.0.0.0:8080 -h /www"""
+
+WEBHOOK = """
+import http.server, json, ssl, sys
+class Refuse(http.server.BaseHTTPRequestHandler):
+    def do_POST(self):
+        review = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        review["response"] = {"uid": review["request"]["uid"], "allowed": False, "status": {"message": "a pod says no"}}
+        self.send_response(200)
+        self.send_header("Content-Type", "application/json")
+        self.end_headers()
+        self.wfile.write(json.dumps(review).encode())
+server, tls = http.server.HTTPServer(("", 8443), Refuse), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+tls.load_cert_chain(sys.argv[1])
+server.socket = tls.wrap_socket(server.socket, server_side=True)
+server.serve_forever()
+"""
+
+
+@dataclass
+class Demo:
+    hostplane: Hostplane
+    kube: Client
+    data: Path
+    host_before: dict
+    cgroups: set
+
+    def nodes(self):
+        """Their cgroups are noted, to be looked for at the end."""
+        folders = [path.parent for path in sorted(self.data.glob("machines/*/node.json"))]
+        for folder in (*folders, self.data / "images"):
+            self.cgroups |= {group.path for group in cgroups.plan(f"hostplane-{enclosure.identity(folder)}")}
+        return [Node(folder) for folder in folders]
+
+    def inits(self):
+        return [kernel.lock_holder(node.folder.ready_lock) for node in self.nodes()]
+
+    async def start(self, manifest):
+        await self.kube.create(manifest)
+        name = manifest["metadata"]["name"]
+        return await waiting.until(self.kube, kinds.POD, name, "default", holds=lambda live: is_true(live, "Ready"))
+
+    async def shell(self, name, script):
+        return (await self.hostplane("kubectl", "demo", "--", "exec", name, "--", "sh", "-c", script)).strip()
+
+    async def web_pods(self):
+        found = await self.kube.list_all(kinds.POD, "default", labels="app=web")
+        return [each for each in found if is_available(each)]
+
+    async def all_is_served(self):
+        """From a pod on one node: each web pod by address, and their Service by name."""
+        webs = await self.web_pods()
+        assert len({each["spec"]["nodeName"] for each in webs}) == 2
+        urls = [*(f"{each['status']['podIP']}:8080" for each in webs), "web"]
+        script = " && ".join(f"timeout 2 wget -qO- http://{url}" for url in urls)
+        *direct, by_name = (await self.shell(webs[0]["metadata"]["name"], script)).split()
+        return direct == [each["metadata"]["name"] for each in webs] and by_name in direct
+
+    async def assert_host_is_as_before(self):
+        assert not [path for path in self.cgroups if path.exists()]
+        assert await host_state() == self.host_before
+
+
+def is_available(each):
+    return is_true(each, "Ready") and not is_deleting(each)
+
+
+def service(name, port, target):
+    spec = {"selector": {"app": name}, "ports": [{"port": port, "targetPort": target}]}
+    return kinds.SERVICE.new(name, "default", spec=spec)
+
+
+def serving_pem(authority, host, path):
+    pair = certificates.issue(authority, host, hosts=[host], client=False)
+    path.write_text(pair.certificate + pair.key)
+    return str(path)
+
+
+async def host_state():
+    sysctls = [*settings.HOST_WIDE_SYSCTLS, "net/ipv4/ip_forward", "net/netfilter/nf_conntrack_max"]
+    living = [each for each in psutil.process_iter(["cmdline"]) if each.info["cmdline"]]
+    return {
+        "helpers": {each.pid for each in living if {"slirp4netns", "kubelet", "containerd"} & {each.name()}},
+        "namespaces": {Path(f"/proc/{each.pid}/ns/{kind}").readlink() for each in living for kind in ("net", "mnt")},
+        "mounts": Path("/proc/self/mountinfo").read_text(),
+        "links": {link["ifname"] for link in json.loads(await run("ip", "-json", "link"))},
+        "routes": await run("ip", "route"),
+        "sysctls": {name: Path("/proc/sys", name).read_text() for name in sysctls},
+        "firewall": await run("nft", "list", "ruleset"),
+    }
+
+
+@pytest.fixture(scope="module")
+async def demo():
+    hostplane = Hostplane(layout.folder() / ("a-home-whose-path-is-too-long-for-a-socket-" * 3))
+    with own_resolver():
+        before = await host_state()
+        try:
+            await hostplane("create", "demo", "--workers=2", "--timeout=200")
+            data = hostplane.home / "clusters" / await hostplane.group("demo") / NAME / "data"
+            async with hostplane.client("demo") as kube:
+                yield Demo(hostplane, kube, data, before, set())
+        finally:
+            await hostplane("down")
+
+
+async def test_pods_on_two_workers_reach_each_other_and_a_service_by_name(demo, tmp_path):
+    assert [is_true(node, "Ready") for node in await demo.kube.list_all(kinds.NODE)] == [True, True]
+    (archive := tmp_path / "busybox.tar.gz").write_bytes(gzip.compress(images.busybox().read_bytes(), 1))
+    assert await demo.hostplane("load-image", "demo", archive) == f"{images.BUSYBOX} is loaded\n"
+
+    labels = {"app": "web"}
+    spread = {"maxSkew": 1, "topologyKey": "kubernetes.io/hostname", "labelSelector": {"matchLabels": labels}}
+    spread |= {"whenUnsatisfiable": "DoNotSchedule", "nodeTaintsPolicy": "Honor"}
+    template = {"metadata": {"labels": labels}, "spec": pod_spec(SERVE, topologySpreadConstraints=[spread])}
+    spec = {"replicas": 3, "selector": {"matchLabels": labels}, "template": template}
+    await demo.kube.create(kinds.DEPLOYMENT.new("web", "default", spec=spec))
+    await demo.kube.create(service("web", 80, 8080))
+    await waiting.until(
+        demo.kube, kinds.DEPLOYMENT, "web", "default", holds=lambda it: dig(it, "status", "readyReplicas") == 3
+    )
+    await eventually(demo.all_is_served)
+
+    one, other = {each["spec"]["nodeName"]: each for each in await demo.web_pods()}.values()
+    seen_as = await demo.shell(
+        one["metadata"]["name"], f"wget -qO- http://{other['status']['podIP']}:8080/cgi-bin/peer"
+    )
+    assert seen_as == one["status"]["podIP"]
+
+
+async def test_logs_come_from_a_verified_kubelet(demo):
+    api_server = psutil.Process((await demo.hostplane.programs("demo"))["kube-apiserver"].pid)
+    assert any(flag.startswith("--kubelet-certificate-authority=") for flag in api_server.cmdline())
+    for each in await demo.web_pods():
+        assert await demo.hostplane("kubectl", "demo", "--", "logs", each["metadata"]["name"]) == "serving\n"
+
+
+async def test_a_pod_of_the_cluster_serves_a_webhook(demo, tmp_path):
+    authority = certificates.new_authority("webhook")
+    pem = serving_pem(authority, "guard.default.svc", tmp_path / "serving.pem")
+    container = {
+        "command": ["chroot", "/host", sys.executable, "-c", WEBHOOK, pem],
+        "volumeMounts": [{"name": "host", "mountPath": "/host", "readOnly": True}],
+    }
+    await demo.kube.create(service("guard", 443, 8443))
+    await demo.start(pod("guard", "", container, volumes=[{"name": "host", "hostPath": {"path": "/"}}]))
+    hook = {
+        "name": "guard.example.com",
+        "admissionReviewVersions": ["v1"],
+        "sideEffects": "None",
+        "objectSelector": {"matchLabels": {"guarded": "yes"}},
+        "rules": [{"apiGroups": [""], "apiVersions": ["v1"], "operations": ["CREATE"], "resources": ["configmaps"]}],
+        "clientConfig": {
+            "service": {"namespace": "default", "name": "guard"},
+            "caBundle": b64encode(authority.certificate.encode()).decode(),
+        },
+    }
+    await demo.kube.create(kinds.MUTATING_WEBHOOKS.new("guard", webhooks=[hook]))
+
+    async def is_refused():
+        try:
+            await demo.kube.create(
+                kinds.CONFIG_MAP.new("x", "default", metadata={"labels": {"guarded": "yes"}}), dry_run=True
+            )
+        except ApiError as error:
+            return "a pod says no" in str(error)
+
+    await eventually(is_refused)
+    await demo.kube.delete(kinds.POD, "guard", "default")
+
+
+async def test_images_are_pulled_from_outside_and_the_hosts_loopback_is_kept_out(demo, tmp_path):
+    authority, name = certificates.new_authority("registry"), f"{HOST_NAME}:5443/pulled:1"
+    pem = serving_pem(authority, HOST_NAME, tmp_path / "serving.pem")
+    http = {"addr": f"{layout.HOST_IP}:5443", "tls": {"certificate": pem, "key": pem}}
+    (config := tmp_path / "config.yml").write_text(
+        json.dumps({"version": "0.1", "storage": {"inmemory": {}}, "http": http})
+    )
+    pusher, puller = demo.nodes()
+    for node in (pusher, puller):
+        await node.run("tee", "/etc/ssl/certs/registry.pem", stdin=authority.certificate.encode())
+    contents = {"/bin/sh": Path("/bin/busybox"), "/bin/sleep": oci.Link("sh")}
+    await pusher.import_image(images.from_programs(name, [], files=contents))
+    with subprocess.Popen(["docker-registry", "serve", config], stderr=subprocess.DEVNULL) as registry:
+        try:
+            await eventually(lambda: pusher.run("sh", "-c", f"ctr --namespace=k8s.io images push {name} && echo done"))
+            await demo.start(pod("pulled", "sleep 600", {"image": name}, nodeName=puller.spec.name))
+        finally:
+            registry.kill()
+    await demo.kube.delete(kinds.POD, "pulled", "default")
+
+    def greet(_, writer):
+        writer.write(b"hello\n")
+        writer.close()
+
+    web = (await demo.web_pods())[0]["metadata"]["name"]
+    async with await asyncio.start_server(greet, [layout.HOST_IP, "127.0.0.1"], 5444):
+        assert await demo.shell(web, f"sleep 1 | nc {HOST_NAME} 5444") == "hello"
+        # slirp4netns would take these two addresses to the host's loopback.
+        assert (
+            await demo.shell(web, f"for to in {UPLINK[2]} {UPLINK[3]}; do sleep 1 | nc -w1 $to 5444 & done; wait") == ""
+        )
+
+    # Only the table is read: nothing is sent to such an address.
+    listener = Path(f"/proc/{enclosure.runner(pusher.folder.path)}/ns/net")
+    assert "prohibit 169.254.0.0/16" in await run("nsenter", f"--net={listener}", "ip", "route")
+
+
+async def test_a_rolling_update_keeps_the_disruption_budget(demo):
+    budget = {"minAvailable": 2, "selector": {"matchLabels": {"app": "web"}}}
+    await demo.kube.create(kinds.DISRUPTION_BUDGET.new("web", "default", spec=budget))
+    old, available = {node.spec.name for node in demo.nodes()}, []
+    pods = Informer(demo.kube, kinds.POD, "default", labels="app=web")
+
+    async def is_replaced():
+        names = {node["metadata"]["name"] for node in await demo.kube.list_all(kinds.NODE)}
+        machines = await demo.kube.list_all(MACHINE, "kube-system")
+        return len(names) == len(machines) == 2 and not names & old and available[-1] == 3
+
+    async with alongside(pods.run()):
+        await pods.ready()
+        pods.on_change(lambda *_: available.append(sum(map(is_available, pods.values()))))
+        change = {"spec": {"template": {"spec": {"metadata": {"labels": {"generation": "2"}}}}}}
+        await demo.kube.patch(MACHINE_DEPLOYMENT, Key("kube-system", "workers"), change)
+        await eventually(is_replaced, 200)
+    assert min(available) == 2
+    assert len(demo.nodes()) == 2
+
+
+async def test_machines_outlive_their_controller_and_the_operator(demo):
+    inits, supervision = demo.inits(), demo.hostplane.supervision
+    victims = {await demo.hostplane.group("demo"): "machine-controller", "management": "operator"}
+    killed = [(await supervision.states(group))[name].pid for group, name in victims.items()]
+    for pid in killed:
+        os.kill(pid, signal.SIGKILL)
+
+    async def are_back():
+        states = [(await supervision.states(group))[name] for group, name in victims.items()]
+        return all(state.ready and state.pid not in killed for state in states)
+
+    await eventually(are_back)
+    assert all(inits)
+    assert demo.inits() == inits
+
+
+async def test_down_leaves_nothing_and_up_brings_the_same_machines_back(demo):
+    async def uids():
+        return [node["metadata"]["uid"] for node in await demo.kube.list_all(kinds.NODE)]
+
+    before = await uids()
+    await demo.hostplane("down")
+    await demo.assert_host_is_as_before()
+    await demo.hostplane("up")
+    await eventually(demo.all_is_served)
+    assert await uids() == before
+
+
+async def test_machines_boot_again_after_a_kill_and_deletion_leaves_nothing(demo):
+    inits, runner = demo.inits(), enclosure.runner(demo.nodes()[0].folder.path)
+    os.kill((await demo.hostplane.programs("demo"))[NAME].pid, signal.SIGKILL)
+    os.kill(runner, signal.SIGKILL)
+    await eventually(lambda: all(now := demo.inits()) and not set(now) & set(inits))
+
+    await demo.hostplane("delete", "demo", "--yes")
+    assert not demo.data.exists()
+    await demo.assert_host_is_as_before()
