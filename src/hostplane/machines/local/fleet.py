@@ -21,6 +21,7 @@ log = logging.getLogger(__name__)
 
 _UNFINISHED = ".unfinished"
 _RETRY_SECONDS = 5
+_IMPORTS_AT_ONCE = 4
 
 
 class Machine:
@@ -107,11 +108,15 @@ class Fleet:
         async with self._adding:
             await self._store.add(archive)
             present = list(self.machines)
-        for uid in present:
-            async with self._busy[uid]:
+        turns = asyncio.Semaphore(_IMPORTS_AT_ONCE)
+
+        async def give(uid: str) -> None:
+            async with turns, self._busy[uid]:
                 if machine := self.machines.get(uid):
                     await machine.up()
                     await machine.node.import_image(archive)
+
+        await settle(map(give, present))
 
     async def maintain(self) -> None:
         """Until cancelled: keep logs short, and follow an upgrade with the add-ons' images."""
