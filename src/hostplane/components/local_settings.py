@@ -9,6 +9,10 @@ SETTINGS, ADD_ONS, KUBECONFIG = "settings.json", "add-ons.json", "kubeconfig"
 MACHINES_SOCKET, EGRESS_SOCKET = "machines.sock", "egress.sock"
 PROVIDER_FILE = "local.json"
 
+# Names of the images that are made on this machine. No registry can have them, and they pass for nobody else's.
+REGISTRY = "hostplane.invalid"
+PAUSE_IMAGE, COREDNS_IMAGE = f"{REGISTRY}/pause:1", f"{REGISTRY}/coredns:local"
+
 # Every cluster has these in a network namespace of its own, so they collide with nothing on the host.
 RESERVED = IPv4Network("10.250.252.0/23")
 NODES, UPLINK = RESERVED.subnets()

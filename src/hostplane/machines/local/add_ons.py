@@ -3,11 +3,9 @@
 import asyncio
 from pathlib import Path
 
-from hostplane.components.local_settings import AddOns
+from hostplane.components.local_settings import PAUSE_IMAGE, AddOns
 from hostplane.programs import catalog, oci
 from hostplane.programs.node_requirements import FETCHED, find_program
-
-PAUSE = "hostplane.invalid/pause:1"
 
 _IPTABLES = [f"{family}{verb}" for family in ("iptables", "ip6tables") for verb in ("", "-save", "-restore")]
 _IPTABLES_EXTENSIONS = ("lib/*/xtables/*.so", "lib/xtables/*.so", "lib64/xtables/*.so")
@@ -21,7 +19,9 @@ async def archives(add_ons: AddOns) -> list[Path]:
 def _build(add_ons: AddOns, found: dict[str, catalog.Found]) -> list[Path]:
     # With SIGCHLD ignored, the kernel reaps the orphans of a pod that shares its PID namespace.
     pause = ["/bin/env", "--ignore-signal=CHLD", "/bin/sleep", "infinity"]
-    made = [_image(PAUSE, {"/bin/env": _host("env"), "/bin/sleep": _host("sleep")}, Entrypoint=pause, User="65535")]
+    made = [
+        _image(PAUSE_IMAGE, {"/bin/env": _host("env"), "/bin/sleep": _host("sleep")}, Entrypoint=pause, User="65535")
+    ]
     if add_ons.kube_proxy:
         made.append(_image(add_ons.kube_proxy, {"/usr/local/bin/kube-proxy": found["kube-proxy"].path, **_iptables()}))
     if add_ons.coredns:

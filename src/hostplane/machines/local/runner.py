@@ -6,9 +6,8 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from pathlib import Path
 
-from hostplane.components.local_settings import GATEWAY, NODES
+from hostplane.components.local_settings import GATEWAY, NODES, PAUSE_IMAGE
 from hostplane.errors import HostplaneError
-from hostplane.machines.local.add_ons import PAUSE
 from hostplane.machines.local.network import BRIDGE, NAMESERVER, Network
 from hostplane.machines.node import Node, NodeSpec
 from hostplane.programs import logs, processes
@@ -24,7 +23,7 @@ def spec(name: str, address: str, kubelet: Path) -> NodeSpec:
         gateway=GATEWAY,
         kubelet=str(kubelet),
         nameservers=(NAMESERVER,),
-        pause_image=PAUSE,
+        pause_image=PAUSE_IMAGE,
         masquerade=False,
     )
 
