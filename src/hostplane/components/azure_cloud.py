@@ -2,7 +2,9 @@
 
 import json
 from dataclasses import replace
+from pathlib import Path
 
+from hostplane import documents
 from hostplane.components import azure_config, cloud_manager, rbac
 from hostplane.components.cloud_manager import CONFIG, NAME
 from hostplane.components.component import Cluster, Component
@@ -15,11 +17,18 @@ CONFIG_NAME = "azure-cloud-config"
 AUTHORITIES = "azure-ca.crt"
 ROUTE_MARKER = "azure-routes"
 """A ConfigMap in kube-system that exists for as long as the route table may hold routes of the cluster."""
+_NETWORK = "azure-network.json"
 
 
 def machine_files(cluster: Cluster) -> dict[str, str]:
     """What the machine controller's Azure provider needs. It reads them again when they change."""
-    return _access(cluster)
+    network = {"format": 1, "bridge": cluster.spec.addons.pod_network.enabled}
+    return _access(cluster) | {_NETWORK: json.dumps(network)}
+
+
+def machines_get_bridge(folder: Path) -> bool:
+    """Given the folder that holds `machine_files`."""
+    return bool(documents.load_file(folder / _NETWORK)["bridge"])
 
 
 def _access(cluster: Cluster) -> dict[str, str]:
