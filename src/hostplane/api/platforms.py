@@ -7,15 +7,16 @@ import msgspec
 from hostplane.api.model import Model, Name, Reference, rule, rules
 
 Text = Annotated[str, msgspec.Meta(min_length=1, max_length=1024)]
+_FIXED = rules(rule("self == oldSelf", "cannot change, which would orphan the cluster's machines and load balancers"))
 
 
 class Azure(Model, frozen=True):
-    subscription_id: Text = msgspec.field(name="subscriptionID")
-    """The subscription that holds the resource group."""
-    resource_group: Text
-    """Where VMs, load balancers and public IPs are made."""
-    location: Text
-    """The region, such as westeurope."""
+    subscription_id: Annotated[Text, _FIXED] = msgspec.field(name="subscriptionID")
+    """The subscription that holds the resource group and the network. It cannot change."""
+    resource_group: Annotated[Text, _FIXED]
+    """Where VMs, load balancers and public IPs are made. It cannot change."""
+    location: Annotated[Text, _FIXED]
+    """The region, such as westeurope. It cannot change."""
     vnet_id: Text = msgspec.field(name="vnetID")
     """The resource id of the workers' virtual network."""
     subnet_id: Text = msgspec.field(name="subnetID")
@@ -25,7 +26,10 @@ class Azure(Model, frozen=True):
     credentials: Reference
     """A Secret with the keys AZURE_TENANT_ID, AZURE_CLIENT_ID and AZURE_CLIENT_SECRET."""
     route_table_id: Text | None = msgspec.field(name="routeTableID", default=None)
-    """The resource id of the subnet's route table, which gets a route to each node's pods."""
+    """The resource id of the subnet's route table, which gets a route to each node's pods.
+
+    Machines need it, unless addons.podNetwork is off.
+    """
     cloud: Literal["AzurePublicCloud", "AzureUSGovernmentCloud", "AzureChinaCloud", "AzureStackCloud"] = (
         "AzurePublicCloud"
     )
@@ -43,8 +47,8 @@ class Local(Model, frozen=True):
 
 
 class External(Model, frozen=True):
-    provider: Name
-    """The value of --cloud-provider, such as aws."""
+    provider: Annotated[Name, _FIXED]
+    """The value of --cloud-provider, such as aws. It cannot change."""
     image: Text
     """The vendor's cloud-controller-manager image."""
     command: Text | None = None

@@ -3,6 +3,9 @@
 import json
 from dataclasses import replace
 from pathlib import Path
+from typing import Literal, Self
+
+import msgspec
 
 from hostplane import documents
 from hostplane.components import azure_config, cloud_manager, rbac
@@ -20,15 +23,25 @@ ROUTE_MARKER = "azure-routes"
 _NETWORK = "azure-network.json"
 
 
+class Network(msgspec.Struct, frozen=True, kw_only=True):
+    """What machines must know of the spec."""
+
+    format: Literal[1] = 1
+    bridge: bool
+    """Whether they bring a network for pods."""
+    exposed: bool
+    """Whether the API server has an address outside the management cluster."""
+
+    @classmethod
+    def load(cls, folder: Path) -> Self:
+        return msgspec.json.decode(documents.read(folder / _NETWORK), type=cls)
+
+
 def machine_files(cluster: Cluster) -> dict[str, str]:
     """What the machine controller's Azure provider needs. It reads them again when they change."""
-    network = {"format": 1, "bridge": cluster.spec.addons.pod_network.enabled}
-    return _access(cluster) | {_NETWORK: json.dumps(network)}
-
-
-def machines_get_bridge(folder: Path) -> bool:
-    """Given the folder that holds `machine_files`."""
-    return bool(documents.load_file(folder / _NETWORK)["bridge"])
+    expose, bridge = cluster.spec.expose, cluster.spec.addons.pod_network.enabled
+    network = Network(bridge=bridge, exposed=expose.type != "ClusterIP" or bool(expose.hostname))
+    return _access(cluster) | {_NETWORK: msgspec.json.encode(network).decode()}
 
 
 def _access(cluster: Cluster) -> dict[str, str]:

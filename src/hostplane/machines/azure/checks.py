@@ -12,6 +12,7 @@ from hostplane.api.model import Model, read
 from hostplane.azure.client import Resource
 from hostplane.azure.config import CloudConfig
 from hostplane.azure.ids import same_id
+from hostplane.components.azure_cloud import Network
 from hostplane.components.machine_settings import Settings
 from hostplane.errors import InputError
 from hostplane.kube.objects import dig
@@ -55,7 +56,7 @@ def families(config: ProviderConfig, settings: Settings) -> tuple[str, ...]:
     return tuple(sorted(wanted))
 
 
-def endpoint(server: str) -> None:
+def endpoint(server: str, *, exposed: bool) -> None:
     """A private address may well be reachable, through peering or a VPN."""
     host = (urlsplit(server).hostname or "").rstrip(".")
     try:
@@ -63,7 +64,7 @@ def endpoint(server: str) -> None:
         unreachable = address.is_loopback or address.is_link_local or address.is_unspecified
     except ValueError:
         unreachable = "." not in host or host.endswith(_ONLY_INSIDE)
-    if unreachable:
+    if unreachable or not exposed:
         raise InputError(
             f"a VM in Azure could not reach this cluster, whose endpoint is {server or 'not known yet'}; "
             "host it in a management cluster, with a spec.expose that the VMs' network reaches"
@@ -99,7 +100,10 @@ def spec_problems(spec: Spec, cloud: CloudConfig) -> Iterator[str]:
 
 
 def size_problems(spec: Spec, size: Size) -> Iterator[str]:
-    disks = {"osDiskSKU": spec.os_disk_size and spec.os_disk_sku, "dataDiskSKU": spec.data_disk_size and spec.data_disk_sku}
+    disks = {
+        "osDiskSKU": spec.os_disk_size and spec.os_disk_sku,
+        "dataDiskSKU": spec.data_disk_size and spec.data_disk_sku,
+    }
     trusted = spec.security_profile and spec.security_profile.security_type == "TrustedLaunch"
     lacking = [
         *((key, "premium disks") for key, sku in disks.items() if sku == "Premium_LRS" and not size.premium_disks),
@@ -115,13 +119,13 @@ def size_problems(spec: Spec, size: Size) -> Iterator[str]:
         yield f"{PATH}.{key}: the size {spec.vm_size} is not offered with {what}"
 
 
-def subnet_problems(subnet: Subnet, wanted: tuple[str, ...], cloud: CloudConfig, *, bridge: bool) -> Iterator[str]:
+def subnet_problems(subnet: Subnet, wanted: tuple[str, ...], cloud: CloudConfig, network: Network) -> Iterator[str]:
     for family in set(wanted) - subnet.families:
         yield f"the subnet has no {family} range"
     otherwise = "or set its spec.addons.podNetwork.enabled to false and bring your own CNI"
-    if bridge and not cloud.route_table_name:
+    if network.bridge and not cloud.route_table_name:
         yield f"pods could not reach other nodes: give the HostedControlPlane a routeTableID, {otherwise}"
-    elif bridge and not same_id(subnet.route_table, cloud.route_table_id):
+    elif network.bridge and not same_id(subnet.route_table, cloud.route_table_id):
         yield (
             "pods could not reach other nodes: associate the subnet with the HostedControlPlane's "
             f"route table {cloud.route_table_name}, {otherwise}"

@@ -33,9 +33,14 @@ class Outbound:
         self._tidy_as_of = 0.0
 
     @asynccontextmanager
-    async def pools(self, arm: ArmClient, place: Place, families: Iterable[str]) -> AsyncIterator[dict[str, ResourceId]]:
+    async def pools(
+        self, arm: ArmClient, place: Place, families: Iterable[str]
+    ) -> AsyncIterator[dict[str, ResourceId]]:
         """By family. They stay for as long as the block does, in which a NIC is to join them."""
         pools = {family: _balancer(place).child(_POOLS, _NAMES[family]) for family in families}
+        if not pools:
+            yield pools
+            return
         self._joining += 1
         try:
             async with self._turn:

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager, nullcontext, suppress
+from contextlib import asynccontextmanager, suppress
 from typing import NamedTuple
 
 import msgspec
@@ -11,7 +11,7 @@ from hostplane.api.machines import Address, ProviderConfig
 from hostplane.azure.client import ArmClient, Resource
 from hostplane.azure.errors import ArmError
 from hostplane.azure.ids import ResourceId
-from hostplane.components import azure_cloud
+from hostplane.components.azure_cloud import Network
 from hostplane.errors import HostplaneError, InputError
 from hostplane.kube.objects import dig
 from hostplane.kube.tasks import settle
@@ -101,15 +101,14 @@ class AzureProvider:
         await asyncio.Event().wait()
 
     async def _check(self, session: Session, config: ProviderConfig, spec: Spec) -> _Checked:
-        settings, cloud = self._context.settings, session.cloud
+        settings, cloud, network = self._context.settings, session.cloud, Network.load(self._context.folder)
         user_data.check(config, spec)
         families = checks.families(config, settings)
         checks.refuse(*checks.spec_problems(spec, cloud))
-        checks.endpoint(settings.server)
+        checks.endpoint(settings.server, exposed=network.exposed)
         size, subnet = await session.size(spec.vm_size), await session.subnet(resources.subnet_id(spec, cloud))
-        bridge = azure_cloud.machines_get_bridge(self._context.folder)
-        checks.refuse(*checks.size_problems(spec, size), *checks.subnet_problems(subnet, families, cloud, bridge=bridge))
-        return _Checked(size, families, not spec.assign_public_ip and not subnet.has_way_out, bridge)
+        checks.refuse(*checks.size_problems(spec, size), *checks.subnet_problems(subnet, families, cloud, network))
+        return _Checked(size, families, not spec.assign_public_ip and not subnet.has_way_out, network.bridge)
 
     async def _make_network(self, arm: ArmClient, place: Place, spec: Spec, checked: _Checked) -> Resource:
         async def make_address(family: str) -> None:
@@ -117,15 +116,16 @@ class AzureProvider:
             await writing.make(arm, place.public_ip(family), wanted, place.owns)
 
         await settle(map(make_address, checked.families if spec.assign_public_ip else ()))
-        way_out = self._outbound.pools(arm, place, checked.families) if checked.needs_way_out else nullcontext({})
-        async with way_out as pools:
+        async with self._outbound.pools(arm, place, checked.families if checked.needs_way_out else ()) as pools:
             return await writing.make(arm, place.nic, resources.nic(place, spec, checked.families, pools), place.owns)
 
     def _place(self, session: Session, machine: Machine) -> Place:
         return Place(session.cloud, self._context.settings.infra_id, machine.uid, machine.name)
 
     @asynccontextmanager
-    async def _signed_in(self, config: ProviderConfig, *, existing: bool = False) -> AsyncIterator[tuple[Session, Spec]]:
+    async def _signed_in(
+        self, config: ProviderConfig, *, existing: bool = False
+    ) -> AsyncIterator[tuple[Session, Spec]]:
         """For what is `existing`, only credentials count, and the cluster's stand in for a Secret that has gone."""
         resolver, given = Resolver(self._context.client), config.cloud_provider_spec
         try:

@@ -106,7 +106,8 @@ class Sessions:
         if trusted:
             environ["SSL_CERT_FILE"] = str(authorities)
         key = (msgspec.json.encode(cloud), trusted)
-        session = self._open[key] = self._open.pop(key, None) or Session(cloud, environ)  # now the latest
+        session = self._open.pop(key) if key in self._open else Session(cloud, environ)
+        self._open[key] = session  # now the latest
         session.users += 1
         try:
             yield session
