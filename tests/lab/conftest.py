@@ -7,6 +7,7 @@ import pytest
 
 from hostplane.kube import kinds
 from tests.lab import images, layout, management, nodes
+from tests.support.command import Hostplane
 
 
 @pytest.fixture(scope="session")
@@ -20,6 +21,14 @@ async def lab():
 async def operator_image(lab):
     """The name of hostplane's own image, built from the working tree and imported."""
     return await images.import_operator(lab.node)
+
+
+@pytest.fixture(scope="session")
+async def pods(lab, operator_image, tmp_path_factory):
+    """The command, pointed at the management cluster, in which `hostplane install` has been run."""
+    command = Hostplane(tmp_path_factory.mktemp("home"), lab.kubeconfig)
+    await command("install", *management.INSTALL_OPTIONS)
+    return command
 
 
 @pytest.fixture
@@ -64,6 +73,8 @@ def _diagnosis():
         kubectl = [images.program("kubectl"), f"--kubeconfig={kubeconfig}", f"--cache-dir={kubeconfig.parent}/kubectl"]
         result = subprocess.run([*kubectl, "--request-timeout=5s", "get", "-A", *query], capture_output=True, text=True)
         yield f"management cluster: {title}", _tail(result.stdout + result.stderr, 30)
+    for log in sorted(layout.folder().glob("nodes/*/log/pods/hostplane-system_*/operator/*.log")):
+        yield f"operator {log.parents[1].name.split('_')[1]}", _tail(log.read_text(errors="replace"), 20)
     for log in sorted(layout.folder().glob("nodes/*/log/kubelet.log")):
         yield f"kubelet at {log.parents[1].name}", _tail(log.read_text(errors="replace"), 8)
 

@@ -9,16 +9,23 @@ import sys
 from contextlib import AsyncExitStack, asynccontextmanager
 
 from hostplane.errors import HostplaneError
-from hostplane.kube import kinds, waiting
+from hostplane.kube import kinds
 from hostplane.kube.client import Client
 from hostplane.kube.config import Config
-from hostplane.kube.objects import dig, is_true
+from hostplane.kube.objects import dig
 from hostplane.kube.tasks import alongside, settle
 from hostplane.machines.node import network
-from tests.lab import commands, control_plane, images, layout, manifests, nodes, storage
+from tests.lab import commands, control_plane, hosted, images, layout, manifests, nodes, storage
 from tests.support.waiting import eventually
 
 NODE_NAME = "management"
+INSTALL_OPTIONS = (
+    f"--image={images.OPERATOR}",
+    f"--registry={images.REGISTRY}",
+    f"--allow-image={images.REGISTRY}/*",
+    "--allow-extensions",
+)
+"""What `hostplane install` is given in the lab."""
 
 
 class Lab:
@@ -53,15 +60,10 @@ class Lab:
 
     async def until(self, kind, name, namespace="", *, holds=bool):
         """The object, once it exists and `holds`."""
-        try:
-            async with asyncio.timeout(commands.PATIENCE):
-                return await waiting.until(self.kube, kind, name, namespace, holds=holds)
-        except TimeoutError:
-            status = dig(await self.kube.find(kind, name, namespace), "status")
-            raise TimeoutError(f"{kind.name} {name} never got there; its status is {status}") from None
+        return await hosted.until(self.kube, kind, name, namespace, holds=holds)
 
     async def ready(self, kind, name, namespace=""):
-        return await self.until(kind, name, namespace, holds=lambda obj: is_true(obj, "Ready"))
+        return await hosted.ready(self.kube, kind, name, namespace)
 
     async def run_pod(self, pod):
         """Run a pod, such as one from `manifests.pod`, to its end, and return its log. A failure raises."""

@@ -5,6 +5,9 @@ import json
 from hostplane.kube import kinds
 from tests.lab import images, layout
 
+SERVE = "echo hello >/tmp/index.html && exec httpd -f -p 8080 -h /tmp"
+"""A script for `pod`."""
+
 _RBAC = "rbac.authorization.k8s.io"
 _BOOTSTRAPPERS = {"apiGroup": _RBAC, "kind": "Group", "name": "system:bootstrappers"}
 

@@ -5,10 +5,9 @@ import pytest
 from hostplane.kube import kinds
 from hostplane.pki import certificates
 from tests.lab import images, layout, storage
-from tests.lab.manifests import pod
-from tests.support.waiting import eventually, run
-
-SERVE = "echo hello >/tmp/index.html && exec httpd -f -p 8080 -h /tmp"
+from tests.lab.commands import run
+from tests.lab.manifests import SERVE, pod
+from tests.support.waiting import eventually
 
 
 def fetch(host, port):
