@@ -87,7 +87,9 @@ async def dependants(client: Client) -> list[str]:
             objects = await client.list_all(kind)
         except NotFoundError:
             continue
-        found += [f"{kind.name} {Key.of(each)}" for each in objects if kind == HCP or dig(each, "metadata", "finalizers")]
+        found += [
+            f"{kind.name} {Key.of(each)}" for each in objects if kind == HCP or dig(each, "metadata", "finalizers")
+        ]
     return found
 
 
