@@ -17,7 +17,7 @@ import tempfile
 import tomllib
 from pathlib import Path
 
-from hostplane import files
+from hostplane import __version__, files
 from hostplane.errors import HostplaneError
 from hostplane.programs import catalog, oci
 
@@ -69,14 +69,14 @@ def source_layer(folder: Path) -> Path:
     project = _project()
     module, function = project["scripts"]["hostplane"].split(":")
     script = f"#!/usr/local/bin/python3\nimport sys\nfrom {module} import {function}\nsys.exit({function}())\n"
-    metadata = f"Metadata-Version: 2.1\nName: hostplane\nVersion: {project['version']}\n"
+    metadata = f"Metadata-Version: 2.1\nName: hostplane\nVersion: {__version__}\n"
     with tempfile.TemporaryDirectory() as scratch:
         package = Path(scratch, "hostplane")
         shutil.copytree(ROOT / "src/hostplane", package, ignore=shutil.ignore_patterns("__pycache__"))
         _compile(package, f"{_PACKAGES}/hostplane")
         contents = {
             f"{_PACKAGES}/hostplane": package,
-            f"{_PACKAGES}/hostplane-{project['version']}.dist-info/METADATA": metadata.encode(),
+            f"{_PACKAGES}/hostplane-{__version__}.dist-info/METADATA": metadata.encode(),
             "/usr/local/bin/hostplane": script.encode(),
         }
         return oci.layer(contents, folder)

@@ -9,7 +9,7 @@ tools=$(cd "$(dirname "$0")/.." && pwd)/.tools
 
 installed=(
   busybox-static ca-certificates conntrack containernetworking-plugins gcc iproute2 iptables libc6-dev libseccomp2
-  mount nftables util-linux
+  mount nftables slirp4netns util-linux
   # What `cloud-init schema` imports.
   python3-configobj python3-jinja2 python3-jsonpatch python3-jsonschema python3-netifaces python3-oauthlib
   python3-requests python3-serial python3-yaml

@@ -12,7 +12,8 @@ import pytest
 from hostplane.errors import HostplaneError, InputError
 from hostplane.machines.node import Node, cgroups, enclosure, missing_requirements, settings
 from tests.lab import images, layout
-from tests.support.waiting import eventually, run
+from tests.lab.commands import run
+from tests.support.waiting import eventually
 
 
 async def host_state():
