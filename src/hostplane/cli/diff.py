@@ -1,5 +1,6 @@
 import difflib
 from collections.abc import Sequence
+from contextlib import nullcontext
 
 import click
 
@@ -26,20 +27,19 @@ _COLOURS = {"+": "green", "-": "red", "@": "cyan"}
 async def command(target: Target, paths: Sequence[str], exit_code: bool) -> None:
     """It changes nothing and shows no key. You need the right to read Secrets in the cluster's own namespace."""
     objects = manifests.load(paths, target.namespace, forced=target.given_namespace is not None)
-    if target.is_empty:
-        await target.start()
-    async with target.connect() as client:
-        await require_installed(client)
+    async with nullcontext() if target.is_empty else target.connect() as client:
+        if client:
+            await require_installed(client)
         changed = [await _show(target, client, obj, objects) for obj in objects if obj["kind"] == HCP.name]
     if exit_code and any(changed):
         raise click.exceptions.Exit(1)
 
 
-async def _show(target: Target, client: Client, obj: Object, beside: list[Object]) -> bool:
+async def _show(target: Target, client: Client | None, obj: Object, beside: list[Object]) -> bool:
     key, spec = Key.of(obj), spec_of(obj)
-    live = await client.find(HCP, key.name, key.namespace)
+    live = await client.find(HCP, key.name, key.namespace) if client else None
     submitting.check(target, spec, dig(live, "status", "version", default=""))
-    if live:
+    if client and live:
         await submitting.rehearse(client, obj)
     given = {
         input_name(kind, Key.of(each).name): each
@@ -47,7 +47,11 @@ async def _show(target: Target, client: Client, obj: Object, beside: list[Object
         for kind in (kinds.SECRET, kinds.CONFIG_MAP)
         if (each["kind"], Key.of(each).namespace) == (kind.name, key.namespace)
     }
-    before, after = await preview.compare(client, key, live, spec, given, as_pods=not target.embedded)
+    copies = await preview.copies_for(client, key, spec, given)
+    if client and live and dig(live, "status", "version"):
+        before, after = await preview.compare(client, live, spec, copies)
+    else:
+        before, after = preview.NOTHING, preview.created(key, spec, copies, as_pods=not target.embedded)
     target.progress.clear()
     own = f"{HCP.name} {key}"
     old = {own: {"spec": model.write(spec_of(live))} if live else {}} | before.objects

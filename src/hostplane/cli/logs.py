@@ -60,7 +60,9 @@ async def _print_file(target: Target, group: str, component: str, follow: bool, 
 async def _print_pods(client: Client, namespace: str, component: str, follow: bool, tail: int | None) -> None:
     every = await client.list_all(kinds.POD, namespace)
     _require(component, [name for pod in every for name in _containers(pod)])
-    pods = [pod["metadata"]["name"] for pod in every if component in _containers(pod)]
+    pods = [pod["metadata"]["name"] for pod in every if _has_run(pod, component)]
+    if not pods:
+        raise HostplaneError(f"{component} has not started yet; `hostplane status` tells why")
     query = {"container": component, "follow": str(follow).lower(), "tailLines": "" if tail is None else str(tail)}
 
     async def copy(pod: str) -> None:
@@ -79,6 +81,11 @@ def _require(component: str, known: list[str]) -> None:
 
 def _containers(pod: Object) -> list[str]:
     return [container["name"] for container in pod["spec"]["containers"]]
+
+
+def _has_run(pod: Object, component: str) -> bool:
+    statuses = dig(pod, "status", "containerStatuses", default=[])
+    return any(each["name"] == component and each.get("containerID") for each in statuses)
 
 
 def _lines(path: Path) -> list[bytes]:

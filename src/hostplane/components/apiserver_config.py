@@ -21,6 +21,14 @@ _OWN_USERS = (
     "machine-controller",
     OPERATOR_USER,
 )
+# Even with empty prefixes, an issuer cannot speak for the cluster's own users and groups.
+_NO_SYSTEM_NAMES = [
+    {
+        "expression": "!user.username.startsWith('system:') && !user.username.startsWith('hostplane:')"
+        " && user.groups.all(group, !group.startsWith('system:'))",
+        "message": "names that start with system: or hostplane: are reserved",
+    }
+]
 _SENSITIVE = [
     {"group": "", "resources": ["secrets", "configmaps", "serviceaccounts/token"]},
     {"group": "authentication.k8s.io", "resources": ["tokenreviews"]},
@@ -72,7 +80,7 @@ def _issuer(oidc: Oidc) -> Object:
     claims = {"username": {"claim": oidc.username_claim, "prefix": oidc.username_prefix}}
     if oidc.groups_claim:
         claims["groups"] = {"claim": oidc.groups_claim, "prefix": oidc.groups_prefix}
-    return {"issuer": issuer, "claimMappings": claims}
+    return {"issuer": issuer, "claimMappings": claims, "userValidationRules": _NO_SYSTEM_NAMES}
 
 
 def _document(api_version: str, kind: str, **fields: object) -> str:

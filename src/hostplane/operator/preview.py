@@ -1,5 +1,6 @@
 """What a spec would become, worked out by the operator's own code without changing anything."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 from hostplane.api.cluster import Spec, references
@@ -13,11 +14,9 @@ from hostplane.kube.client import Client
 from hostplane.kube.kinds import Object
 from hostplane.kube.objects import Key, dig, encode_secret
 from hostplane.operator import admission, inputs, records
-from hostplane.runtimes.pods import exposure, manifests
+from hostplane.runtimes.pods import exposure, gateway, manifests
 from hostplane.runtimes.pods.settings import Settings
 from hostplane.runtimes.runtime import NAMESPACE_PREFIX, Hosted
-
-_PLACEHOLDER_ID = "example"
 
 
 @dataclass(frozen=True)
@@ -31,61 +30,84 @@ class Picture:
 NOTHING = Picture({}, {})
 
 
-def offline(spec: Spec, settings: Settings) -> list[Object]:
-    """The pod runtime's objects for a new cluster. Secrets list their keys, with empty values."""
-    cluster = _new(spec, {input_name(*each): inputs.Placeholders() for each in references(spec)})
-    site = exposure.site(cluster, settings, {}, None)
-    workloads = plan.make(cluster.record, site).workloads
-    # Keys are made afresh for every cluster, so they are left out of the fingerprints too.
-    keyless = [replace(each, files=dict.fromkeys(each.files, "")) for each in workloads]
-    objects = manifests.manifests(cluster, site, keyless, settings, exposure.tls_route("v1"))
-    blank = [obj | {"data": dict.fromkeys(obj["data"], "")} if obj["kind"] == "Secret" else obj for obj in objects]
-    return [cluster.namespace, *manifests.priority_classes(), *blank]
+def offline(specs: Mapping[Key, Spec], settings: Settings) -> list[Object]:
+    """The pod runtime's objects for new clusters. Secrets list their keys, with empty values."""
+    objects = manifests.priority_classes()
+    for key, spec in specs.items():
+        cluster = _new(key, spec, {input_name(*each): inputs.Placeholders() for each in references(spec)})
+        site = exposure.site(cluster, settings, {}, None)
+        # Keys are made afresh for every cluster, so they are left out of the fingerprints too.
+        keyless = [
+            replace(each, files=dict.fromkeys(each.files, "")) for each in plan.make(cluster.record, site).workloads
+        ]
+        hosting = manifests.manifests(cluster, site, keyless, settings, gateway.KINDS[0])
+        objects += [cluster.namespace, *map(_emptied, hosting)]
+    return objects
 
 
-async def compare(
-    client: Client, key: Key, live: Object | None, spec: Spec, given: dict[str, Object], *, as_pods: bool
-) -> tuple[Picture, Picture]:
-    """The cluster now, and with `spec` and the Secrets and ConfigMaps that are `given` beside it."""
+def _emptied(obj: Object) -> Object:
+    if obj["kind"] != kinds.SECRET.name:
+        return obj
+    blank = "{}" if obj.get("type") == manifests.PULL_SECRET_TYPE else ""  # an API server insists on JSON there
+    return obj | {"data": encode_secret(dict.fromkeys(obj["data"], blank))}
+
+
+async def copies_for(client: Client | None, key: Key, spec: Spec, given: Mapping[str, Object]) -> inputs.Copies:
+    """The Secrets and ConfigMaps that the spec names: those `given` beside it, or else the management cluster's."""
     copies: inputs.Copies = {}
     for kind, name in references(spec):
-        source = given.get(input_name(kind, name)) or await client.find(kind, name, key.namespace)
+        source = given.get(input_name(kind, name)) or (await client.find(kind, name, key.namespace) if client else None)
         copies[input_name(kind, name)] = inputs.contents(source) if source else inputs.Placeholders()
-    if live is None or not dig(live, "status", "version"):
-        cluster = _new(spec, copies)
-        return NOTHING, _picture(cluster, exposure.site(cluster, Settings(), {}, None), Settings() if as_pods else None)
+    return copies
+
+
+def created(key: Key, spec: Spec, copies: inputs.Copies, *, as_pods: bool) -> Picture:
+    cluster = _new(key, spec, copies)
+    return _picture(cluster, exposure.site(cluster, Settings(), {}, None), Settings() if as_pods else None)
+
+
+async def compare(client: Client, live: Object, spec: Spec, copies: inputs.Copies) -> tuple[Picture, Picture]:
+    """A cluster that has started: as it is now, and with `spec`."""
     held, site = await records.read(client, live)
-    namespace = kinds.NAMESPACE.new(live["status"]["namespace"])
-    record = admission.accept(held, spec, held.infra_id)
-    record.inputs = {title: copy or held.inputs.get(title, copy) for title, copy in copies.items()}
-    before, after = Hosted(namespace, held), Hosted(namespace, record)
-    if not site.private_ports:
-        return _picture(before, site, None), _picture(
-            after, replace(site, ports={**plan.ports_of(spec), **site.ports}), None
-        )
+    now = Hosted(kinds.NAMESPACE.new(live["status"]["namespace"]), held)
     settings = Settings(image=site.own_image, registry=site.registry, etcd_version=site.etcd_version)
-    service = await client.find(kinds.SERVICE, API_SERVER, before.namespace_name) or {}
-    next_site = exposure.site(after, settings, service, site.pods.host if site.pods else None)
-    return _picture(before, site, settings), _picture(after, next_site, settings)
+    before = _picture(now, site, settings if site.private_ports else None)  # first, so that both share any new key
+    if spec.paused:
+        return before, before
+    record = admission.accept(held, spec, held.infra_id)
+    if record.upgrade:  # show where it ends
+        record.version, record.upgrade = record.upgrade.target, None
+    record.inputs = {title: copy or held.inputs.get(title, copy) for title, copy in copies.items()}
+    plan.check(record)
+    then = replace(now, record=record)
+    if not site.private_ports:
+        return before, _picture(then, replace(site, ports={**plan.ports_of(spec), **site.ports}), None)
+    service = await client.find(kinds.SERVICE, API_SERVER, now.namespace_name) or {}
+    next_site = exposure.site(then, settings, service, site.pods.host if site.pods else None)
+    return before, _picture(then, next_site, settings)
 
 
-def _new(spec: Spec, copies: inputs.Copies) -> Hosted:
-    record = admission.accept(None, spec, _PLACEHOLDER_ID)
+def _new(key: Key, spec: Spec, copies: inputs.Copies) -> Hosted:
+    """A real cluster's id is generated. This one's only has to differ from others in the same file."""
+    stand_in = f"{key.name[:40]}-{digest(key)[:6]}"
+    record = admission.accept(None, spec, stand_in)
     record.inputs = copies
-    return Hosted(kinds.NAMESPACE.new(NAMESPACE_PREFIX + _PLACEHOLDER_ID), record)
+    return Hosted(kinds.NAMESPACE.new(NAMESPACE_PREFIX + stand_in), record)
 
 
 def _picture(cluster: Hosted, site: Site, settings: Settings | None) -> Picture:
     """With `settings` it runs as pods."""
     planned = plan.make(cluster.record, site)
     objects = {f"{obj['kind']} {Key.of(obj)} in the cluster": obj for obj in planned.objects}
+    if planned.admin:
+        objects["Kubeconfig"] = {"server": planned.admin.server}
     if settings is None:
         for each in planned.workloads:
             described = {"version": each.version, "arguments": each.command_line(), "env": dict(each.env)}
             objects[f"Process {each.name}"] = described
             objects[f"Files of {each.name}"] = kinds.SECRET.new(each.name, data=encode_secret(each.all_files()))
         return Picture(objects, {each.name: each.fingerprint() for each in planned.workloads})
-    hosting = manifests.manifests(cluster, site, planned.workloads, settings, exposure.tls_route("v1"))
+    hosting = manifests.manifests(cluster, site, planned.workloads, settings, gateway.KINDS[0])
     objects |= {f"{obj['kind']} {obj['metadata']['name']}": obj for obj in hosting}
     templates = {obj["metadata"]["name"]: template for obj in hosting if (template := dig(obj, "spec", "template"))}
     return Picture(objects, {name: digest(template) for name, template in templates.items()})

@@ -1,17 +1,18 @@
 """How a cluster is reached from outside, and the Site that follows from it."""
 
+from collections.abc import Iterable
+
 from hostplane.api.cluster import Spec
 from hostplane.components import plan
 from hostplane.components.component import API_SERVER
 from hostplane.components.site import Address, Site
 from hostplane.kube import kinds
-from hostplane.kube.kinds import Kind, Object
-from hostplane.kube.objects import dig
+from hostplane.kube.kinds import Object
+from hostplane.kube.objects import dig, is_true
 from hostplane.runtimes.pods import names
 from hostplane.runtimes.pods.settings import Settings
 from hostplane.runtimes.runtime import Hosted
 
-TLS_ROUTE_GROUP = "gateway.networking.k8s.io"
 TUNNEL_PORT = "konnectivity"
 
 
@@ -33,19 +34,11 @@ def service(cluster: Hosted) -> Object:
     )
 
 
-def tls_route(version: str) -> Kind:
-    return Kind(f"{TLS_ROUTE_GROUP}/{version}", "TLSRoute", "tlsroutes")
-
-
-def routes(spec: Spec, kind: Kind) -> list[Object]:
-    if spec.expose.type != "Gateway" or not (gateway := spec.expose.gateway):
-        return []
-    wanted = {
-        "parentRefs": [{"name": gateway.name, "namespace": gateway.namespace, "port": gateway.port}],
-        "hostnames": [spec.expose.hostname],
-        "rules": [{"backendRefs": [{"name": API_SERVER, "port": public_ports(spec)[API_SERVER]}]}],
-    }
-    return [kind.new(API_SERVER, spec=wanted)]
+def with_addresses(wanted: Object, former: Object) -> Object:
+    """The Service with the cluster IP and node ports that it had before, on which kubeconfigs and workers depend."""
+    node_ports = {each["name"]: each.get("nodePort") for each in former["spec"]["ports"]}
+    ports = [each | {"nodePort": node_ports.get(each["name"])} for each in wanted["spec"]["ports"]]
+    return wanted | {"spec": wanted["spec"] | {"clusterIP": former["spec"]["clusterIP"], "ports": ports}}
 
 
 def site(cluster: Hosted, settings: Settings, live: Object, node_ip: str | None) -> Site:
@@ -100,10 +93,18 @@ def _address(host: str | None, port: int | None) -> Address | None:
     return Address(host, port) if host and port else None
 
 
-def node_address(nodes: list[Object]) -> str | None:
-    """The oldest node's, since any other choice would move endpoints more often."""
-    for node in sorted(nodes, key=lambda each: (each["metadata"]["creationTimestamp"], each["metadata"]["name"])):
-        by_type = {each["type"]: each["address"] for each in reversed(node["addresses"])}
-        if address := by_type.get("ExternalIP") or by_type.get("InternalIP"):
-            return str(address)
-    return None
+def slim_node(node: Object) -> Object:
+    metadata = {key: node["metadata"][key] for key in ("name", "resourceVersion", "creationTimestamp")}
+    by_type = {each["type"]: each["address"] for each in reversed(dig(node, "status", "addresses", default=[]))}
+    address = by_type.get("ExternalIP") or by_type.get("InternalIP")
+    return {"metadata": metadata, "status": {"address": address, "down": not is_true(node, "Ready")}}
+
+
+def node_address(nodes: Iterable[Object]) -> str | None:
+    """That of the oldest node that is ready, since any other choice would move endpoints more often."""
+    ranked = [
+        (node["status"]["down"], node["metadata"]["creationTimestamp"], node["metadata"]["name"], address)
+        for node in nodes
+        if (address := node["status"]["address"])
+    ]
+    return str(min(ranked)[-1]) if ranked else None

@@ -11,15 +11,38 @@ from hostplane.runtimes.pods import names
 from hostplane.runtimes.runtime import READY, Health
 
 _IMAGE_REASONS = {"ErrImagePull", "ImagePullBackOff", "ErrImageNeverPull", "InvalidImageName"}
+_POD_METADATA = {"name", "namespace", "uid", "resourceVersion", "deletionTimestamp"}
+_POD_LABELS = {names.CLUSTER, names.COMPONENT, names.FINGERPRINT}
 _QUICK_EXIT = 8  # seconds; a program that gives up on one that it depends on has waited at least ten
 
 
 def slim_pod(pod: Object) -> Object:
-    metadata = {key: value for key, value in pod["metadata"].items() if key not in ("ownerReferences", "annotations")}
-    status = {key: dig(pod, "status", key, default=[]) for key in ("conditions", "containerStatuses")}
+    """A fleet has thousands, and most are ready."""
+    metadata = {key: value for key, value in pod["metadata"].items() if key in _POD_METADATA}
+    metadata["labels"] = {key: value for key, value in labels(pod).items() if key in _POD_LABELS}
+    conditions = [each for type_ in ("Ready", "PodScheduled") if (each := condition(pod, type_))]
+    status = {"conditions": conditions, "containerStatuses": dig(pod, "status", "containerStatuses", default=[])}
     if is_true(pod, "Ready"):
-        status = {"conditions": [condition(pod, "Ready")], "containerStatuses": []}
-    return {"metadata": metadata, "status": status | {"podIP": dig(pod, "status", "podIP")}}
+        status = {"conditions": conditions[:1], "containerStatuses": []}
+    status["podIP"] = dig(pod, "status", "podIP")
+    return {"metadata": metadata, "node": dig(pod, "spec", "nodeName"), "status": status}
+
+
+def slim_claim(claim: Object) -> Object:
+    metadata = {key: value for key, value in claim["metadata"].items() if key in {*_POD_METADATA, "labels"}}
+    spec = {"storageClassName": dig(claim, "spec", "storageClassName")}
+    return {"metadata": metadata, "spec": spec, "status": {"phase": dig(claim, "status", "phase")}}
+
+
+def is_stranded(pod: Object, needed: Sequence[Object]) -> bool:
+    """Whether it sits out a back-off for a crash from before any of the pods that it needs was ready."""
+    ready_since = [condition(each, "Ready")["lastTransitionTime"] for each in needed if is_true(each, "Ready")]
+    crashes = [
+        dig(container, "lastState", "terminated", "finishedAt")
+        for container in pod["status"]["containerStatuses"]
+        if dig(container, "state", "waiting", "reason") == "CrashLoopBackOff"
+    ]
+    return bool(ready_since) and not is_deleting(pod) and any(at and at < min(ready_since) for at in crashes)
 
 
 def health_of(name: str, controller: Object | None, pods: Sequence[Object], claims: Sequence[Object]) -> Health:
@@ -29,7 +52,8 @@ def health_of(name: str, controller: Object | None, pods: Sequence[Object], clai
     if _rolled_out(controller):
         return READY
     ready, wanted = dig(controller, "status", "readyReplicas", default=0), controller["spec"]["replicas"]
-    waiting = ("Starting", f"{name} is starting ({ready} of {wanted} pods are ready)")
+    staying = sum(is_true(pod, "Ready") and not is_deleting(pod) for pod in pods)
+    waiting = ("Starting", f"{name} is starting ({min(staying, wanted)} of {wanted} pods are ready)")
     reason, message = next(_problems(controller, pods, claims), waiting)
     return Health(False, reason, message, serving=ready > 0)
 
@@ -65,6 +89,8 @@ def _pod_problems(pod: Object) -> Iterator[tuple[str, str]]:
         if waiting.get("reason") in _IMAGE_REASONS:
             cause = waiting.get("message", waiting["reason"])
             yield "ImageMissing", f"{container['name']} cannot get the image {container['image']}: {cause}"
+        elif waiting.get("reason") in ("CreateContainerConfigError", "CreateContainerError"):
+            yield waiting["reason"], f"the pod {name} cannot start: {waiting.get('message')}"
         elif ended and not container.get("ready"):
             failing = (
                 container["restartCount"] > 0 and _seconds(ended) < _QUICK_EXIT and "running" not in container["state"]

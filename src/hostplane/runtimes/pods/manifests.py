@@ -9,11 +9,12 @@ from hostplane.errors import InputError
 from hostplane.kube import kinds
 from hostplane.kube.kinds import Kind, Object
 from hostplane.kube.objects import encode_secret, owner_reference
-from hostplane.runtimes.pods import exposure, isolation, names, template
+from hostplane.runtimes.pods import exposure, gateway, isolation, names, template
 from hostplane.runtimes.pods.settings import Settings
 from hostplane.runtimes.runtime import Hosted
 
 KINDS = (
+    kinds.CONFIG_MAP,
     kinds.DEPLOYMENT,
     kinds.DISRUPTION_BUDGET,
     kinds.NETWORK_POLICY,
@@ -22,6 +23,7 @@ KINDS = (
     kinds.SERVICE_ACCOUNT,
     kinds.STATEFUL_SET,
 )
+PULL_SECRET_TYPE = "kubernetes.io/dockerconfigjson"
 _DOCKER_CONFIG = ".dockerconfigjson"
 
 
@@ -32,10 +34,11 @@ def manifests(
     objects = [
         kinds.SERVICE_ACCOUNT.new(template.SERVICE_ACCOUNT, automountServiceAccountToken=False),
         exposure.service(cluster),
-        *exposure.routes(spec, route_kind),
+        *gateway.routes(spec, route_kind),
         *isolation.policies(spec, settings),
         *_pull_secrets(cluster),
         *(files_secret(each) for each in workloads),
+        *(kinds.CONFIG_MAP.new(name, data=dict(data)) for each in workloads for name, data in each.shown.items()),
     ]
     for main in (each for each in workloads if not each.beside):
         pod = template.pod_template(cluster, site, [main, *(each for each in workloads if each.beside == main.name)])
@@ -62,7 +65,7 @@ def controller_kind(workload: Workload) -> Kind:
 
 def files_secret(workload: Workload) -> Object:
     """One for each workload, so that a pod holds no key but its own."""
-    return kinds.SECRET.new(workload.name, data=encode_secret({**workload.all_files(), **workload.start_env}))
+    return kinds.SECRET.new(template.secret_of(workload), data=encode_secret(workload.all_files() | dict(workload.start_env)))
 
 
 def _controller(cluster: Hosted, workload: Workload, pod: Object) -> Object:
@@ -125,5 +128,5 @@ def _pull_secrets(cluster: Hosted) -> list[Object]:
         if _DOCKER_CONFIG not in copy:
             raise InputError(f"spec.hosting.imagePullSecrets: the Secret {reference.name} has no key {_DOCKER_CONFIG}")
         data = encode_secret({_DOCKER_CONFIG: copy[_DOCKER_CONFIG]})
-        secrets.append(kinds.SECRET.new(template.pull_secret(index), type="kubernetes.io/dockerconfigjson", data=data))
+        secrets.append(kinds.SECRET.new(template.pull_secret(index), type=PULL_SECRET_TYPE, data=data))
     return secrets

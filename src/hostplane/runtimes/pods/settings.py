@@ -11,7 +11,8 @@ from hostplane.errors import InputError
 
 # Flags with which a program would read or write a file, or call an address, of the spec's choosing.
 _REACHING_OUT = re.compile(
-    r"(^|-)(file|filepath|path|dir|folder|config|kubeconfig|manifest|certificate|cert|key|endpoint|urls?|discovery|proxy)"
+    r"(^|-)(file|filepath|path|dir|folder|config|kubeconfig|manifest|certificate|authority|cert|key"
+    r"|endpoint|address|ip|urls?|discovery|proxy)"
     r"(-(nfs|hostpath|srv))?$"
 )
 
@@ -35,6 +36,10 @@ class Settings:
 
     def check(self, spec: Spec) -> None:
         """A spec's author is not trusted to run code, or name files, in the management cluster."""
+        if spec.platform.local:
+            raise InputError(
+                "spec.platform.local runs kubelets on this machine, so it needs the embedded management cluster"
+            )
         overrides = spec.components.given()
         images = {f"components.{name}.image": override.image for name, override in overrides.items()}
         images["imageRegistry"] = spec.image_registry and f"{spec.image_registry}/"
@@ -43,9 +48,13 @@ class Settings:
             if image and not any(fnmatchcase(image, pattern) for pattern in self.allowed_images):
                 raise InputError(f"spec.{field}: {image} is not allowed; the operator's --allow-image can allow it")
         for name, override in overrides.items():
-            for flag in filter(_REACHING_OUT.search, override.extra_args):
+            for flag in filter(_reaches_out, override.extra_args):
                 if f"{name}/{flag}" not in self.allowed_flags:
                     raise InputError(
                         f"spec.components.{name}.extraArgs: --{flag} names a file or an address; "
                         f"the operator's --allow-flag {name}/{flag} can allow it"
                     )
+
+
+def _reaches_out(flag: str) -> bool:
+    return flag == "enable-logs-handler" or bool(_REACHING_OUT.search(flag))  # that one serves /var/log

@@ -26,12 +26,16 @@ def pull_secret(index: int) -> str:
     return f"pull-secret-{index}"
 
 
+def secret_of(workload: Workload) -> str:
+    return workload.secret or workload.name
+
+
 def pod_template(cluster: Hosted, site: Site, workloads: Sequence[Workload]) -> Object:
     """The first workload names the pod."""
     main, spec = workloads[0], cluster.record.spec
     override, shared = spec.components.of(main.name), len(workloads) > 1
     volumes: list[Object] = [
-        {"name": each.name, "secret": {"secretName": each.name, "defaultMode": 0o440}} for each in workloads
+        {"name": each.name, "secret": {"secretName": secret_of(each), "defaultMode": 0o440}} for each in workloads
     ]
     fingerprint = {names.FINGERPRINT: digest([each.fingerprint() for each in workloads])}
     return {
@@ -92,7 +96,7 @@ def _env(workload: Workload) -> list[Object]:
         *[member] * workload.stateful,
         *({"name": name, "value": value} for name, value in workload.env.items()),
         *(
-            {"name": name, "valueFrom": {"secretKeyRef": {"name": workload.name, "key": name}}}
+            {"name": name, "valueFrom": {"secretKeyRef": {"name": secret_of(workload), "key": name}}}
             for name in workload.start_env
         ),
     ]
