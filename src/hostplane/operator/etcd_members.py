@@ -85,7 +85,7 @@ class _Round:
         return None
 
     async def _make(self, move: Move, patient: str, entry: Object, voter: Client) -> str:
-        """What etcd has against it: it promotes no learner that lags, and changes nothing soon after a peer was away."""
+        """Any objection of etcd's: it promotes no learner that lags, and changes nothing while a peer is new."""
         requests = {
             Move.REMOVE: ("remove", {"ID": entry.get("ID")}),
             Move.INVITE: ("add", {"peerURLs": [etcd.peer_url(self.site, patient)], "isLearner": True}),

@@ -65,7 +65,9 @@ def controller_kind(workload: Workload) -> Kind:
 
 def files_secret(workload: Workload) -> Object:
     """One for each workload, so that a pod holds no key but its own."""
-    return kinds.SECRET.new(template.secret_of(workload), data=encode_secret(workload.all_files() | dict(workload.start_env)))
+    return kinds.SECRET.new(
+        template.secret_of(workload), data=encode_secret(workload.all_files() | dict(workload.start_env))
+    )
 
 
 def _controller(cluster: Hosted, workload: Workload, pod: Object) -> Object:

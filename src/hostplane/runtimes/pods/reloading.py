@@ -35,7 +35,7 @@ async def nudge(client: Client, pod: Object, workload: Workload) -> None:
 
 
 async def serves(addresses: Sequence[Address], pem: str) -> Health:
-    """Whether each address shows the certificate that `pem` begins with. It waits a little for kube-proxy and kubelet."""
+    """Whether each address shows the certificate that `pem` begins with. It waits a little for that."""
     wanted = ssl.PEM_cert_to_DER_cert(pem[: pem.index(ssl.PEM_FOOTER)] + ssl.PEM_FOOTER)
     with suppress(TimeoutError):
         async with asyncio.timeout(_PATIENCE):
