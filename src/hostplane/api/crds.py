@@ -17,7 +17,8 @@ from hostplane.kube.kinds import Object
 _ANYTHING = {"x-kubernetes-preserve-unknown-fields": True}
 
 
-def definition(resource: Resource) -> Object:
+def definition(resource: Resource, *, scale: bool = False, annotations: dict[str, str] | None = None) -> Object:
+    """With `scale`, `kubectl scale` and autoscalers work on spec.replicas and status.replicas."""
     kind = resource.kind
     group, version = kind.api_version.split("/")
     schema = _schema(types.type_info(resource.model))
@@ -25,9 +26,15 @@ def definition(resource: Resource) -> Object:
         schema["x-kubernetes-validations"] = resource.rules
     served = {"name": version, "served": True, "storage": True, "schema": {"openAPIV3Schema": schema}}
     status: Object = {"subresources": {"status": {}}} if "status" in schema["properties"] else {}
+    if scale:
+        status["subresources"]["scale"] = {
+            "specReplicasPath": ".spec.replicas",
+            "statusReplicasPath": ".status.replicas",
+        }
     names = {"kind": kind.name, "plural": kind.plural, "singular": kind.name.lower()}
     return kinds.CRD.new(
         f"{kind.plural}.{group}",
+        metadata=_given(annotations=annotations),
         spec={
             "group": group,
             "scope": "Namespaced" if kind.namespaced else "Cluster",

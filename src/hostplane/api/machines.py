@@ -1,11 +1,11 @@
-"""Machines, MachineSets and MachineDeployments, in the shapes that Kubermatic's machine-controller made known."""
+"""The Machine resource, in the shape that Kubermatic's machine-controller made known, and its annotations."""
 
 from typing import Annotated, Any, Literal
 
 import msgspec
 
-from hostplane.api.model import Condition, Model
-from hostplane.kube.kinds import Kind
+from hostplane.api.model import AGE, Condition, Model, Resource, column
+from hostplane.kube.kinds import Kind, Object
 
 GROUP = "cluster.k8s.io"
 MACHINE = Kind(f"{GROUP}/v1alpha1", "Machine", "machines")
@@ -18,9 +18,17 @@ SKIP_DRAIN = "hostplane.dev/skip-drain"
 Annotate first and then delete or scale down. On a MachineSet or MachineDeployment, it covers all of its Machines.
 """
 
-Count = Annotated[int, msgspec.Meta(ge=0, le=2**31 - 1)]
-Replicas = Annotated[int, msgspec.Meta(ge=0, le=5000)]  # the most nodes that Kubernetes supports
-DeletePolicy = Literal["Random", "Newest", "Oldest"]
+DELETE_FIRST = f"{GROUP}/delete-machine"
+"""With any value but an empty one, on a Machine: it goes first when its set shrinks. cluster-autoscaler sets it."""
+
+JOIN_TIMEOUT = "hostplane.dev/join-timeout"
+NOT_READY_TIMEOUT = "hostplane.dev/not-ready-timeout"
+DRAIN_TIMEOUT = "hostplane.dev/drain-timeout"
+TIMEOUTS = {JOIN_TIMEOUT: "20m", NOT_READY_TIMEOUT: "10m", DRAIN_TIMEOUT: "2h"}
+"""Annotations of a Machine, with their defaults. 0 means no limit."""
+
+# For most clients the API server drops an unknown field in silence. Kept, it reaches the webhook, which refuses it.
+_UNKNOWN_KEPT = msgspec.Meta(extra_json_schema={"x-kubernetes-preserve-unknown-fields": True})
 
 
 class Metadata(Model, frozen=True):
@@ -40,7 +48,7 @@ class Taint(Model, frozen=True):
 
 class Versions(Model, frozen=True):
     kubelet: str = ""
-    """Such as 1.34.3: no newer than the control plane, and at most three minor versions older. Defaults to its."""
+    """Such as 1.34.3. Its minor is the control plane's or up to three older. By default, the control plane's."""
 
 
 class ProviderConfig(Model, frozen=True):
@@ -59,7 +67,7 @@ class ProviderConfig(Model, frozen=True):
 
 
 class ProviderSpec(Model, frozen=True):
-    value: ProviderConfig
+    value: Annotated[ProviderConfig, _UNKNOWN_KEPT]
 
 
 class MachineSpec(Model, frozen=True):
@@ -106,3 +114,28 @@ class Machine(Model, frozen=True):
     spec: MachineSpec
     """It cannot change."""
     status: MachineStatus | None = None
+
+
+def spec_columns(spec: str) -> list[Object]:
+    """For a MachineSpec at that path."""
+    value = f"{spec}.providerSpec.value"
+    return [column("Provider", f"{value}.cloudProvider"), column("OS", f"{value}.operatingSystem")]
+
+
+LAST_COLUMNS = [AGE, column("Deleted", ".metadata.deletionTimestamp", "date", wide=True)]
+_READY = '.status.conditions[?(@.type=="Ready")]'
+
+RESOURCE = Resource(
+    MACHINE,
+    Machine,
+    short_names=["ma"],
+    columns=[
+        *spec_columns(".spec"),
+        column("Node", ".status.nodeRef.name"),
+        column("Kubelet", ".spec.versions.kubelet"),
+        column("Address", ".status.addresses[0].address"),
+        column("State", f"{_READY}.reason"),
+        *LAST_COLUMNS,
+        column("Message", f"{_READY}.message", wide=True),
+    ],
+)

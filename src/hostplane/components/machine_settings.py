@@ -8,8 +8,10 @@ import msgspec
 from hostplane.errors import InputError
 
 SETTINGS, KUBECONFIG, SERVING = "settings.json", "kubeconfig", "serving.pem"
+WEBHOOKS = "machine-controller.kubermatic.io"
 BOOTSTRAP_GROUP = "system:bootstrappers:machine-controller:default-node-token"
 TOKEN_NAMESPACE = "kube-system"  # the only place where the API server looks for them
+KUBELET_SERVING = "kubernetes.io/kubelet-serving"
 
 
 class Settings(msgspec.Struct, frozen=True, kw_only=True, rename="camel", forbid_unknown_fields=True):
@@ -32,6 +34,8 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True, rename="camel", forbid
     bind: str
     port: int
     elect: bool = False
+    webhook_prefix: str = ""
+    """The start of the webhook's paths. It cannot be guessed, so other users of the host cannot call the webhook."""
 
     def encode(self) -> str:
         return msgspec.json.encode(self).decode()

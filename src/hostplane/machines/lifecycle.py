@@ -1,0 +1,233 @@
+"""The Machine controller: from a Machine to an instance and its Node, and back to nothing."""
+
+import asyncio
+import time
+
+from hostplane.api import model
+from hostplane.api.machines import SKIP_DRAIN, MachineSpec
+from hostplane.components.machine_settings import Settings
+from hostplane.errors import HostplaneError, InputError
+from hostplane.kube import kinds
+from hostplane.kube.client import ConflictError
+from hostplane.kube.kinds import Object
+from hostplane.kube.objects import Key, annotations, condition, dig, is_deleting, next_condition
+from hostplane.kube.queue import Queue
+from hostplane.machines import drain, nodes
+from hostplane.machines.health import INSTANCE_LOST, JOINING, NODE_GONE
+from hostplane.machines.kubelet import Join
+from hostplane.machines.provider import Instance, Machine, Provider, TerminalError
+from hostplane.machines.tokens import Tokens
+from hostplane.machines.world import World, is_held, uid
+
+_WORKERS = 256  # a pass lasts as long as its provider takes, which for a VM is minutes
+_LOOK_AGAIN = 30  # seconds between asking whether the instance of an unwell Node still exists
+_RETRY_TERMINAL = 300
+_MESSAGE_LENGTH = 1024
+
+
+class Lifecycle:
+    def __init__(self, world: World, provider: Provider, settings: Settings) -> None:
+        self.queue = Queue("machines", self._reconcile, workers=_WORKERS)
+        self._world, self._provider, self._settings = world, provider, settings
+        self._tokens, self._claiming = Tokens(world), asyncio.Lock()
+        self._by_uid = world.machines.index(lambda machine: [uid(machine)])
+        self._looked: dict[str, float] = {}
+        self._woken: set[str] = set()
+        world.on_wake = self._wake
+        world.machines.on_change(self._machine_changed)
+        world.nodes.on_touch(lambda node: self._add_named(Key.of(node).name))
+        for owners in (world.sets, world.deployments):
+            owners.on_touch(self._owner_changed)
+
+    def machines(self) -> list[Machine]:
+        return [_view(each) for each in self._world.machines.values() if is_held(each)]
+
+    def _wake(self, machine_uid: str) -> None:
+        for machine in self._by_uid[machine_uid]:
+            self._woken.add(machine_uid)
+            self.queue.add(Key.of(machine))
+
+    def _machine_changed(self, old: Object | None, new: Object | None) -> None:
+        """Our own reports start no pass, which would defeat the backoff after a failure."""
+        if old and not new:
+            self._looked.pop(uid(old), None)
+            self._woken.discard(uid(old))
+            self._add_named(nodes.name_for(old))
+        elif new and (not old or old.get("status") == new.get("status") or _orders(old) != _orders(new)):
+            self.queue.add(Key.of(new))
+
+    def _add_named(self, node_name: str) -> None:
+        for machine in self._world.machines_by_node[node_name]:
+            self.queue.add(Key.of(machine))
+
+    def _owner_changed(self, owner: Object) -> None:
+        if SKIP_DRAIN in annotations(owner):
+            for machine in filter(is_deleting, self._world.machines.values()):
+                self.queue.add(Key.of(machine))
+
+    async def _reconcile(self, key: Key) -> float | None:
+        if (machine := self._world.machines.get(key.name, key.namespace)) is None:
+            return None
+        try:
+            return await (self._remove(machine) if is_deleting(machine) else self._keep(machine))
+        except ConflictError:
+            raise
+        except HostplaneError as error:
+            terminal = isinstance(error, TerminalError | InputError)
+            await self._report_failure(machine, error, terminal=terminal)
+            if terminal:
+                return _LOOK_AGAIN if is_deleting(machine) else _RETRY_TERMINAL
+            raise
+
+    async def _keep(self, machine: Object) -> float | None:
+        world = self._world
+        machine = await self._claim(machine)
+        if not _provider_id(machine):
+            machine = await self._record(*await self._provision(machine))
+        elif self._should_look(machine):
+            self._woken.discard(uid(machine))
+            if (instance := await self._provider.find(_view(machine))) is None:
+                await self._tokens.revoke(machine)
+                message = "its instance no longer exists"
+                await self._report(
+                    machine, False, INSTANCE_LOST, message, errorReason=INSTANCE_LOST, errorMessage=message
+                )
+                return _RETRY_TERMINAL
+            machine = await self._record(machine, instance)
+        if (node := world.node_of(machine)) is None:
+            if dig(machine, "status", "nodeRef") or _reason(machine) == NODE_GONE:
+                await self._report(machine, False, NODE_GONE, "its Node was deleted", nodeRef=None)
+            else:
+                await self._report(machine, False, JOINING, "its instance exists, and its Node has not joined")
+            return _LOOK_AGAIN
+        return await self._link(machine, node)
+
+    async def _claim(self, machine: Object) -> Object:
+        """Machines have namespaces and Nodes have none. The one that holds our finalizer has the Node's name."""
+        if is_held(machine):
+            return machine
+        world, name = self._world, nodes.name_for(machine)
+        async with self._claiming:
+            if rival := next(filter(is_held, world.machines_by_node[name]), None):
+                if uid(rival) != uid(machine):
+                    raise TerminalError(f"the Node name {name} belongs to Machine {Key.of(rival)}")
+            elif world.nodes.get(name) and not _provider_id(machine):
+                raise TerminalError(f"there already is a Node called {name}")
+            return await world.hold(machine)
+
+    async def _provision(self, machine: Object) -> tuple[Object, Instance]:
+        view, settings = _view(machine), self._settings
+        if instance := await self._provider.find(view):
+            return machine, instance
+        if not settings.server:
+            raise HostplaneError("the cluster has no address yet at which a Node could join it")
+        if not condition(machine, "Ready"):
+            machine = await self._report(machine, None, "Creating", "its instance is being made")
+        join = Join(
+            node_name=view.name,
+            server=settings.server,
+            ca=settings.ca,
+            token=await self._tokens.issue(machine),
+            kubelet_version=view.spec.versions.kubelet,
+            dns_address=settings.dns_address,
+            labels=view.spec.metadata.labels,
+            taints=view.spec.taints,
+        )
+        instance = await self._provider.create(view, join)
+        self._world.events.normal(machine, "Created", f"created {instance.provider_id}")
+        return machine, instance
+
+    def _should_look(self, machine: Object) -> bool:
+        """A healthy Node shows that its instance exists, so it costs the provider no reads."""
+        node, status = self._world.node_of(machine), machine.get("status", {})
+        if uid(machine) in self._woken or "errorReason" in status or "addresses" not in status:
+            return True
+        if node and nodes.trouble(node) is None:
+            return False
+        just_failed = _reason(machine) == "Ready" or (node is None and "nodeRef" in status)
+        return just_failed or time.monotonic() >= self._looked.get(uid(machine), -_LOOK_AGAIN) + _LOOK_AGAIN - 1
+
+    async def _record(self, machine: Object, instance: Instance) -> Object:
+        """The addresses reach the cluster with the next report."""
+        self._looked[uid(machine)] = time.monotonic()
+        if not _provider_id(machine):
+            machine = await self._world.patch(machine, {"spec": {"providerID": instance.provider_id}})
+        addresses = sorted(map(model.write, instance.addresses), key=lambda each: (each["type"], each["address"]))
+        return machine | {"status": machine.get("status", {}) | {"addresses": addresses}}
+
+    async def _link(self, machine: Object, node: Object) -> float | None:
+        if missing := nodes.missing_metadata(node, machine):
+            await self._world.patch(node, {"metadata": missing})
+        await self._tokens.revoke(machine)
+        joined = {
+            "nodeRef": {"apiVersion": "v1", "kind": "Node", "name": Key.of(node).name, "uid": uid(node)},
+            "versions": {"kubelet": node["status"]["nodeInfo"]["kubeletVersion"]},
+        }
+        if trouble := nodes.trouble(node):
+            starting = _reason(machine) in (None, "Creating", "CreateError", JOINING)
+            await self._report(machine, False, JOINING if starting else "NodeNotReady", trouble, **joined)
+            return _LOOK_AGAIN
+        await self._report(machine, True, "Ready", "", **joined)
+        return None
+
+    async def _remove(self, machine: Object) -> float | None:
+        world = self._world
+        if not is_held(machine):
+            return None
+        await self._tokens.revoke(machine)
+        if (node := world.node_of(machine)) and _reason(machine) not in ("Deleting", "DeleteError"):
+            if why := drain.reason_to_skip(world, machine, node):
+                world.events.normal(machine, "DrainSkipped", f"its Node is not drained, as {why}")
+            elif waiting := await drain.step(world, machine, node):
+                world.events.normal(machine, "Draining", waiting)
+                await self._report(machine, False, "Draining", waiting)
+                return min(max(drain.age(machine) / 10, 0.2), 5)  # no watch tells when an eviction would pass
+        if _reason(machine) != "DeleteError":
+            await self._report(machine, False, "Deleting", "its instance is being deleted")
+        await self._provider.delete(_view(machine))
+        # Only now can no kubelet register it again.
+        if node := world.node_of(machine):
+            await world.client.delete(kinds.NODE, Key.of(node).name, preconditions={"uid": uid(node)})
+            await drain.forget_pods(world.client, Key.of(node).name)
+        await world.release(self._latest(machine))
+        return None
+
+    def _latest(self, machine: Object) -> Object:
+        return next(iter(self._by_uid[uid(machine)]), machine)
+
+    async def _report_failure(self, machine: Object, error: HostplaneError, *, terminal: bool) -> None:
+        """A failure of ours says nothing about a Node, so it leaves the Ready condition of a made Machine alone."""
+        machine, message = self._latest(machine), str(error)[:_MESSAGE_LENGTH]
+        self._world.events.warning(machine, "ReconcilingError", message)
+        reason = "DeleteError" if is_deleting(machine) else "CreateError"
+        fields = {"errorReason": reason, "errorMessage": message} if terminal else {}
+        if _reason(machine) in ("Deleting", "DeleteError"):
+            await self._report(machine, False, reason, message, **fields)
+        elif not is_deleting(machine) and not _provider_id(machine):
+            await self._report(machine, None, reason, message, **fields)
+        elif terminal:
+            await self._world.set_status(machine, machine.get("status", {}) | fields)
+
+    async def _report(self, machine: Object, ready: bool | None, reason: str, message: str, **fields: object) -> Object:
+        """Ready is Unknown until there is an instance, so that the time allowed for joining counts from then."""
+        conditions = [next_condition(machine, "Ready", ready, reason, message[:_MESSAGE_LENGTH])]
+        cleared = {"errorReason": None, "errorMessage": None}
+        status = machine.get("status", {}) | cleared | {"conditions": conditions} | fields
+        return await self._world.set_status(self._latest(machine), model.without_nulls(status))
+
+
+def _view(machine: Object) -> Machine:
+    spec = model.read(machine["spec"], MachineSpec, "spec")
+    return Machine(uid(machine), Key.of(machine).namespace, nodes.name_for(machine), spec)
+
+
+def _orders(machine: Object) -> tuple[object, ...]:
+    return uid(machine), is_deleting(machine), is_held(machine), annotations(machine)
+
+
+def _provider_id(machine: Object) -> str:
+    return str(machine["spec"].get("providerID", ""))
+
+
+def _reason(machine: Object) -> str | None:
+    return condition(machine, "Ready").get("reason")
