@@ -12,6 +12,7 @@ MAX_REPLICAS = 5000  # the most nodes that Kubernetes supports
 
 Count = Annotated[int, msgspec.Meta(ge=0, le=2**31 - 1)]
 Replicas = Annotated[int, msgspec.Meta(ge=0, le=MAX_REPLICAS)]
+_ZERO_SHOWN = msgspec.Meta(extra_json_schema={"default": 0})
 
 
 class Requirement(Model, frozen=True):
@@ -38,7 +39,7 @@ class _Spec(Model, frozen=True):
     """What each Machine is made from."""
     replicas: Replicas = 1
     """How many Machines there should be."""
-    min_ready_seconds: Count = 0
+    min_ready_seconds: Annotated[Count, _ZERO_SHOWN] = 0
     """How long a Node must be Ready before its Machine counts as available."""
 
 
@@ -78,7 +79,7 @@ class MachineSet(Model, frozen=True):
 class RollingUpdate(Model, frozen=True):
     max_surge: int | str = 1
     """How many Machines beyond replicas a rollout may have, draining ones included. A percentage rounds up."""
-    max_unavailable: int | str = 0
+    max_unavailable: Annotated[int | str, _ZERO_SHOWN] = 0
     """How many of replicas a rollout may leave unavailable. A percentage rounds down."""
 
 

@@ -91,7 +91,7 @@ class Deployments:
 
     async def _set_size(self, machine_set: Object, size: int, spec: DeploymentSpec) -> None:
         wanted = {"replicas": size, "minReadySeconds": spec.min_ready_seconds}
-        differs = any(machine_set["spec"].get(field, 0) != value for field, value in wanted.items())
+        differs = any(machine_set["spec"][field] != value for field, value in wanted.items())
         if differs and not is_deleting(machine_set):
             await self._world.patch(machine_set, {"spec": wanted})
 
@@ -160,7 +160,7 @@ def _new_set(deployment: Object, size: int, revision: int) -> Object:
         },
         spec={
             "replicas": size,
-            "minReadySeconds": spec.get("minReadySeconds", 0),
+            "minReadySeconds": spec["minReadySeconds"],
             "selector": selector | {"matchLabels": selector.get("matchLabels", {}) | mark},
             "template": template | {"metadata": template.get("metadata", {}) | {"labels": set_labels}},
         },

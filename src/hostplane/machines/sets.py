@@ -68,7 +68,7 @@ class Sets:
         return await self._report(machine_set, ("TooManyUnhealthy", braking) if spared else None, now)
 
     def _assess(self, machine_set: Object, now: float) -> list[Health]:
-        return assess(self._world, machine_set, machine_set["spec"].get("minReadySeconds", 0), now, self._started)
+        return assess(self._world, machine_set, machine_set["spec"]["minReadySeconds"], now, self._started)
 
     async def _remove(self, machine_set: Object, now: float) -> list[Health]:
         """Delete surplus and broken Machines. Gives the broken ones that were spared."""
