@@ -45,6 +45,7 @@ def _run(options: cloud_options.Options) -> None:
     handler.setFormatter(_JsonFormatter() if options.log_format == "json" else text)
     logging.basicConfig(level=logging.WARNING, handlers=[handler])
     logging.getLogger("hostplane").setLevel(logging.DEBUG if options.v >= 2 else logging.INFO)
+    logging.getLogger("azure").setLevel(logging.CRITICAL)  # it logs each failure that it also raises
     if idle := flags.without_effect(options):
         log.info("accepted, with no effect: %s", ", ".join(idle))
     run_until_signalled(program.run(options))

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from hostplane.azure import resource_types as types
 from hostplane.azure.client import Resource
 from hostplane.azure.config import CloudConfig
-from hostplane.azure.errors import ArmError
+from hostplane.azure.errors import ArmError, OperationFailed
 from hostplane.azure.ids import ResourceId, same_id
 from hostplane.cloud.connection import Cloud
 from hostplane.cloud.nodes import facts
@@ -125,15 +125,18 @@ class Membership:
         return {each["id"].lower(): each for each in listed}
 
     async def _move(self, id: ResourceId, held: Resource | None, move: _Move) -> None:
+        repair = False
         for attempt in range(1, _ATTEMPTS + 1):
             held = held or await self._cloud.arm.find(id)
-            if not held or not (wanted := _moved(held, move)):
+            if not held or not (wanted := _moved(held, move, repair=repair)):
                 return
             await self._lock.take()
             try:
                 await self._cloud.write(ResourceId.parse(held["id"]), held, wanted)
             except ArmError as error:
-                if not error.stale or attempt == _ATTEMPTS:
+                # What our own write left in the state Failed is ours to write again.
+                repair |= isinstance(error, OperationFailed) and error.transient
+                if not (error.stale or repair) or attempt == _ATTEMPTS:
                     raise
                 held = None
             else:
@@ -151,7 +154,7 @@ def _members(pool: Resource) -> set[str]:
     return {re.sub(ending, "", each["id"].lower()) for each in children(pool, "backendIPConfigurations")}
 
 
-def _moved(held: Resource, move: _Move) -> Resource | None:
+def _moved(held: Resource, move: _Move, *, repair: bool = False) -> Resource | None:
     """What to write, or None if that would change nothing. Compute resources take just the part that changes."""
     if properties(held).get("provisioningState") == "Deleting":
         return None
@@ -165,12 +168,12 @@ def _moved(held: Resource, move: _Move) -> Resource | None:
         profile = dig(says, "virtualMachineProfile", "networkProfile", default={})
         nics = profile.get("networkInterfaceConfigurations") or []
         body["properties"] = {"virtualMachineProfile": {"networkProfile": profile}}
-    changed = False
+    changed = repair
     for configuration in (each for nic in nics for each in children(nic, "ipConfigurations")):
         pools = children(configuration, _POOLS)
         if len(kept := [each for each in pools if each["id"].lower() not in move.leave]) < len(pools):
             configuration["properties"][_POOLS], changed = kept, True
-    if nics and not ("ipConfigurations" in says and has_failed(held)):
+    if nics and (repair or "ipConfigurations" not in says or not has_failed(held)):  # upstream too skips a failed NIC
         for pool_id, family in move.join.items():
             changed |= _join(primary_first(nics)[0], pool_id, family)
     return body if changed else None

@@ -101,8 +101,9 @@ class _Planner:
         held = security.held(group)
         grants = security.serving(held, set(self._doors_held_back()))
         for layout in plan.layouts.values():
+            pools = by_name(children(layout.wanted, balancer.POOLS))
             for seat, ports in layout.ports:
-                grants |= security.asked(self._cluster, seat, ports)
+                grants |= security.asked(self._cluster, seat, ports, pools)
         if any(layout.closes for layout in plan.layouts.values()):
             grants |= {(rule, target) for rule, target in held if not rule.allows}  # until those rules are gone
         plan.close_first = security.narrows(held, grants) and any(layout.opens for layout in plan.layouts.values())

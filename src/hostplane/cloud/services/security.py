@@ -2,7 +2,7 @@
 
 import hashlib
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from hostplane.azure.client import Resource
@@ -10,8 +10,8 @@ from hostplane.azure.errors import ArmError
 from hostplane.cloud.nodes.facts import family as family_of
 from hostplane.cloud.resources import by_name, children, properties, with_properties
 from hostplane.cloud.services.frontends import Seat
-from hostplane.cloud.services.request import Port
-from hostplane.cloud.services.world import Cluster
+from hostplane.cloud.services.request import Port, Request
+from hostplane.cloud.services.world import FAMILIES, Cluster
 
 _PREFIX = "k8s-azure-lb"
 _RULES = "securityRules"
@@ -44,18 +44,23 @@ Grants = set[tuple[Rule, str]]
 """Each rule with each of its destinations."""
 
 
-def asked(cluster: Cluster, seat: Seat, ports: Sequence[Port]) -> Grants:
-    request, family = seat.request, seat.address.family
-    targets = [seat.ip] if request.floating else list(cluster.node_ips[family])
-    targets += [ip for ip in request.additional_ips if family_of(ip) == family]
+def asked(cluster: Cluster, seat: Seat, ports: Sequence[Port], pools: Collection[str]) -> Grants:
+    """As upstream does, this covers Nodes and additional IPs of a family that the Service itself lacks."""
+    request = seat.request
+    nodes = (ip for family, ips in cluster.node_ips.items() if cluster.pool_name(family).lower() in pools for ip in ips)
+    targets = [*([seat.ip] if request.floating else nodes), *request.additional_ips]
+    other_seats = {address.family for address in request.addresses} - {seat.address.family}
+    rules = {family: _rules(request, family, ports) for family in FAMILIES if family not in other_seats}
+    return {(rule, target) for target in targets if target for rule in rules.get(family_of(target), ())}
+
+
+def _rules(request: Request, family: str, ports: Sequence[Port]) -> list[Rule]:
     numbers = defaultdict(list)
     for port in ports:
         numbers[_PROTOCOLS[port.protocol]].append(port.number if request.floating else port.node_port)
     origins = [(tag,) for tag in request.sources.tags] + list(filter(None, [request.sources.ranges[family]]))
     rules = [Rule.allow(family, protocol, origin, each) for protocol, each in numbers.items() for origin in origins]
-    if request.sources.deny_others:
-        rules.append(Rule.deny(family))
-    return {(rule, target) for rule in rules for target in targets if target}
+    return [*rules, Rule.deny(family)] if request.sources.deny_others else rules
 
 
 def held(group: Resource | None) -> Grants:
