@@ -23,7 +23,7 @@ from hostplane.operator import (
     reencryption,
     rotation,
     running,
-    sleep,  # noqa: F401
+    sleep,
     upgrades,
 )
 from hostplane.operator.context import Context, Pass, Running, Step
@@ -37,6 +37,7 @@ STEPS: list[type[Step]] = [
     upgrades.Upgrades,
     rotation.Rotations,
     reencryption.Reencryption,
+    sleep.Sleep,
     backups.Backups,
     etcd_members.EtcdMembers,
     etcd_care.EtcdCare,
