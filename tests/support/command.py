@@ -4,6 +4,7 @@ import asyncio
 import json
 import os
 import secrets
+import signal
 import subprocess
 import sys
 from contextlib import asynccontextmanager
@@ -14,8 +15,10 @@ from hostplane import documents
 from hostplane.api.cluster import HCP
 from hostplane.kube import config
 from hostplane.kube.client import Client
+from hostplane.management.home import MANAGEMENT, OPERATOR
 from hostplane.programs.supervision import Supervision
 from hostplane.runtimes.runtime import id_of
+from tests.support.waiting import eventually
 
 PROGRAM = str(Path(sys.executable).with_name("hostplane"))
 
@@ -63,6 +66,19 @@ class Hostplane:
     async def programs(self, name):
         """What the supervisor says of each of the cluster's processes."""
         return await self.supervision.states(await self.group(name))
+
+    async def kill_operator(self):
+        """SIGKILL it, and wait until the next one is at work."""
+
+        async def state():
+            return (await self.supervision.states(MANAGEMENT))[OPERATOR]
+
+        async def pid_at_work(other_than=0):
+            now = await state()
+            return now.ready and now.pid != other_than and now.pid
+
+        os.kill(killed := await eventually(pid_at_work), signal.SIGKILL)
+        await eventually(lambda: pid_at_work(killed))
 
     async def config(self, name=None, *options):
         """An administrator's access to that cluster, or to the management cluster."""

@@ -122,6 +122,8 @@ def _config(cluster: Object, user: Object, namespace: str, folder: Path) -> Conf
 
     if unsupported := [key for key in _UNSUPPORTED_USER_KEYS if user.get(key)]:
         raise InputError(f"kubeconfig key {unsupported[0]!r} is not supported: use a certificate, token or exec plugin")
+    if not cluster["server"].startswith(("https://", "http://")):
+        raise InputError(f"a kubeconfig's server must start with https://, unlike {cluster['server']!r}")
     plugin = user.get("exec")
     if "/" in dig(plugin, "command", default=""):
         plugin = {**user["exec"], "command": str(folder / user["exec"]["command"])}
