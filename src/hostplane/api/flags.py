@@ -23,7 +23,7 @@ _OWNED = {
         encryption-provider-config anonymous-auth authentication-config authorization-config authorization-mode
         token-auth-file oidc-issuer-url oidc-client-id audit-policy-file audit-log-path egress-selector-config-file
         service-cluster-ip-range service-account-key-file service-account-signing-key-file kubelet-client-certificate
-        kubelet-client-key proxy-client-cert-file proxy-client-key-file permit-port-sharing""",
+        kubelet-client-key proxy-client-cert-file proxy-client-key-file permit-port-sharing storage-media-type""",
     "kube-controller-manager": f"""{_SERVING} {_REQUEST_HEADERS} {_CLIENT} feature-gates leader-elect cluster-cidr
         service-cluster-ip-range allocate-node-cidrs cloud-provider cloud-config cluster-signing-cert-file
         cluster-signing-key-file root-ca-file service-account-private-key-file use-service-account-credentials""",

@@ -41,6 +41,12 @@ def _cidr(text: str) -> str:
 @click.option("--kubeconfig", metavar="FILE", help="The management cluster, when not running in a pod of it.")
 @click.option("--context", metavar="NAME", help="A context of that file.")
 @settings_options
+@click.option(
+    "--backups",
+    envvar="HOSTPLANE_BACKUPS",
+    type=click.Path(file_okay=False, path_type=Path),
+    help="A folder for the backups of clusters that name no destination.",
+)
 @click.option("--lease-namespace", default="kube-system", help="Where operators elect a leader. All must agree on it.")
 @click.option("--health-address", default="127.0.0.1", help="Where /healthz and /metrics are served.")
 @click.option("--health-port", type=click.IntRange(0, 65535), default=0, help="Their port; 0 takes any.")

@@ -1,6 +1,7 @@
 """etcd: one member, or three. It has an authority of its own, so no certificate that the cluster signs opens it."""
 
 from hostplane.api import versions
+from hostplane.components import etcd_seed
 from hostplane.components.component import ETCD_CA, Cluster, Component, pem
 from hostplane.components.kubernetes import LEAN_HEAP
 from hostplane.components.site import Site
@@ -44,6 +45,7 @@ def _workloads(cluster: Cluster) -> list[Workload]:
         probe = Probe(site.ports["etcd-health"], ready=health, live=f"{health}&serializable=true")
     else:
         probe = Probe(site.ports[NAME], ready="/version", live="/version", ca="ca.crt", identity="member.pem")
+    revision = cluster.record.data.first_revision
     workload = Workload(
         name=NAME,
         program=NAME,
@@ -59,6 +61,7 @@ def _workloads(cluster: Cluster) -> list[Workload]:
         start_env=_first_start(cluster),
         files={"ca.crt": cluster.keys.trusted(ETCD_CA)},
         reloaded={"member.pem": pem(cluster.keys.leaf(ETCD_CA, NAME, hosts=hosts))},
+        seeds={f"{flags['data-dir']}/{etcd_seed.PATH}": etcd_seed.database(revision)} if revision else {},
         ports=[NAME, "etcd-peer"],
         probe=probe,
         replicas=len(members(site)),

@@ -30,6 +30,8 @@ class Workload:
     """As pods: the name of the Secret with its files, if not its own."""
     shown: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
     """As pods: ConfigMaps, by name, that show its settings to those who may not read Secrets."""
+    seeds: Mapping[str, bytes] = field(default_factory=dict, repr=False)
+    """Files of its data folder, by full path, that are made before it starts unless they are there. No secrets."""
     ports: Sequence[str] = ()
     """The names of the ports at which other workloads reach it."""
     probe: Probe | None

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import NamedTuple, Protocol
 
 from hostplane.api.cluster import Spec
@@ -53,7 +54,19 @@ class BlockedError(HostplaneError):
         self.reason = reason
 
 
+@dataclass(frozen=True)
+class Leeway:
+    """Where the operator may keep backups at a spec's word."""
+
+    folder: Path | None
+    """For those that name no destination."""
+    any_folder: bool
+    may_call: Callable[[str], bool]
+    """Gets an IP address."""
+
+
 class Runtime(Protocol):
+    leeway: Leeway
     on_change: Callable[[str], None]
     """Set by the operator. It gets the id of a cluster that needs another pass."""
     doors: Doors

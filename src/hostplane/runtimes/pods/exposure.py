@@ -14,6 +14,7 @@ from hostplane.runtimes.pods.settings import Settings
 from hostplane.runtimes.runtime import Hosted
 
 TUNNEL_PORT = "konnectivity"
+_NODE_PORTS = range(30000, 32768)
 
 
 def public_ports(spec: Spec) -> dict[str, int]:
@@ -23,13 +24,16 @@ def public_ports(spec: Spec) -> dict[str, int]:
 def service(cluster: Hosted) -> Object:
     """A Gateway routes by name, but pods call their API server by address, so for them it has a node port too."""
     expose = cluster.record.spec.expose
+    inherited = cluster.record.data.ports if expose.type == "NodePort" else {}
+    pinned = {name: {"nodePort": port} for name, port in inherited.items() if port in _NODE_PORTS}
+    ports = public_ports(cluster.record.spec)
     return kinds.SERVICE.new(
         API_SERVER,
         metadata={"annotations": dict(expose.annotations)},
         spec={
             "type": "NodePort" if expose.type == "Gateway" else expose.type,
             "selector": names.pod_labels(cluster.id, API_SERVER),
-            "ports": [{"name": name, "port": number} for name, number in public_ports(cluster.record.spec).items()],
+            "ports": [{"name": name, "port": number, **pinned.get(name, {})} for name, number in ports.items()],
         },
     )
 

@@ -36,6 +36,18 @@ def policies(spec: Spec, settings: Settings) -> list[Object]:
     return [kinds.NETWORK_POLICY.new("isolation", spec=isolated), kinds.NETWORK_POLICY.new(API_SERVER, spec=public)]
 
 
+def is_open(settings: Settings, address: str) -> bool:
+    """Whether the operator may call it at a spec's word. It may reach no more than a control plane does."""
+    ip = ipaddress.ip_address(address)
+    ip = getattr(ip, "ipv4_mapped", None) or ip
+
+    def within(*cidrs: str) -> bool:
+        return any(ip in ipaddress.ip_network(cidr) for cidr in cidrs)
+
+    public = ip.is_global and not ip.is_reserved and not within(*_CLOSED, *settings.blocked_cidrs)
+    return public or within(*settings.reachable_cidrs)
+
+
 def _outside(settings: Settings) -> list[Object]:
     closed = [ipaddress.ip_network(cidr) for cidr in (*_CLOSED, *_CLOSED_V6, *settings.blocked_cidrs)]
     internet = [

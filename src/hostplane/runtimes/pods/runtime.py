@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 
 from yarl import URL
 
@@ -18,12 +19,12 @@ from hostplane.kube.informer import Informer
 from hostplane.kube.kinds import Object
 from hostplane.kube.objects import Key, dig, is_deleting, is_true, labels
 from hostplane.kube.tasks import run_all, settle
-from hostplane.runtimes.pods import exposure, health, manifests, names, reloading, template
+from hostplane.runtimes.pods import exposure, health, isolation, manifests, names, reloading, template
 from hostplane.runtimes.pods.doorways import Doorways
 from hostplane.runtimes.pods.entrances import Entrances
 from hostplane.runtimes.pods.members import Replica, delete_exactly
 from hostplane.runtimes.pods.settings import Settings
-from hostplane.runtimes.runtime import READY, STOPPED, BlockedError, Health, Hosted, id_of
+from hostplane.runtimes.runtime import READY, STOPPED, BlockedError, Health, Hosted, Leeway, id_of
 
 _SHARED = "shared"  # the owner of what all clusters use
 
@@ -31,6 +32,7 @@ _SHARED = "shared"  # the owner of what all clusters use
 class PodRuntime:
     def __init__(self, client: Client, settings: Settings, *, in_cluster: bool) -> None:
         self.on_change: Callable[[str], None] = lambda _: None
+        self.leeway = Leeway(settings.backups, any_folder=False, may_call=partial(isolation.is_open, settings))
         self.applier = Applier(client, manifests.KINDS)
         """The operator shares it, and runs it."""
         self._client, self._settings, self._in_cluster = client, settings, in_cluster

@@ -3,6 +3,7 @@
 import re
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
+from pathlib import Path
 
 from hostplane import __version__
 from hostplane.api.cluster import Spec
@@ -33,6 +34,8 @@ class Settings:
     """Private ranges that control planes may connect to, such as their workers' networks."""
     blocked_cidrs: tuple[str, ...] = ()
     """Public ranges that they may not connect to, such as the management cluster's own."""
+    backups: Path | None = None
+    """A folder for the backups of clusters that name no destination."""
 
     def check(self, spec: Spec) -> None:
         """A spec's author is not trusted to run code, or name files, in the management cluster."""

@@ -9,6 +9,7 @@ from hostplane.components.workload import Workload
 from hostplane.kube.applier import digest
 from hostplane.kube.kinds import Object
 from hostplane.programs.program import Probe
+from hostplane.runtimes import seeding
 from hostplane.runtimes.pods import names
 from hostplane.runtimes.runtime import Hosted
 
@@ -41,6 +42,7 @@ def pod_template(cluster: Hosted, site: Site, workloads: Sequence[Workload]) -> 
     return {
         "metadata": {"labels": names.pod_labels(cluster.id, main.name) | fingerprint},
         "spec": {
+            **({"initContainers": _seeders(spec, site, main)} if main.seeds else {}),
             "containers": [_container(spec, site, each, shares_sockets=shared) for each in workloads],
             "volumes": volumes + [{"name": "sockets", "emptyDir": {"medium": "Memory"}}] * shared,
             "automountServiceAccountToken": False,
@@ -88,6 +90,15 @@ def _container(spec: Spec, site: Site, workload: Workload, *, shares_sockets: bo
             "capabilities": {"drop": ["ALL"]},
         },
     }
+
+
+def _seeders(spec: Spec, site: Site, workload: Workload) -> list[Object]:
+    main = _container(spec, site, workload, shares_sockets=False)
+    shared = {key: main[key] for key in ("volumeMounts", "resources", "securityContext")}
+    return [
+        {"name": f"seed-{index}", "image": site.own_image, "command": seeding.command(*seed), **shared}
+        for index, seed in enumerate(workload.seeds.items())
+    ]
 
 
 def _env(workload: Workload) -> list[Object]:

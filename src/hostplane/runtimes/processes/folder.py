@@ -2,7 +2,7 @@
 
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -18,6 +18,7 @@ from hostplane.components.workload import Workload
 from hostplane.kube.applier import digest
 from hostplane.programs import catalog
 from hostplane.programs.program import Folder, Program
+from hostplane.runtimes import seeding
 from hostplane.runtimes.processes import ports
 from hostplane.runtimes.runtime import BlockedError
 
@@ -63,12 +64,21 @@ class ClusterFolder:
         )
         return site if spec.platform.local is None else _with_local_network(site)
 
+    def inherit(self, wanted: Mapping[str, int]) -> "ClusterFolder":
+        """Move to a predecessor's ports."""
+        for name, port in wanted.items():
+            if self._kept.ports.get(name, port) != port:
+                self._kept.ports[name] = ports.claim(self.path, port)
+        return self
+
     def programs(self, workloads: Sequence[Workload]) -> list[Program]:
         return [self._program(workload) for workload in workloads if not workload.stopped]
 
     def _program(self, workload: Workload) -> Program:
         assert workload.probe, "only pods run a bare image"
         command, release = self._command(workload)
+        for path, content in workload.seeds.items():
+            seeding.plant(Path(path), content)
         return Program(
             name=workload.name,
             fingerprint=digest([workload.fingerprint(), command, release]),

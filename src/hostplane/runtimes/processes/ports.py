@@ -15,10 +15,10 @@ LOOPBACK = "127.0.0.1"
 _PORTS = range(12000, 30000)  # below NodePorts, and below those that Linux gives to outgoing connections
 
 
-def claim(owner: Path) -> int:
+def claim(owner: Path, wanted: int = 0) -> int:
     """A free port, reserved for as long as the folder `owner` exists."""
     ledger = _ledger(owner)
-    for port in random.sample(_PORTS, 1000):
+    for port in [wanted] if wanted else random.sample(_PORTS, 1000):
         entry = ledger / str(port)
         if _is_free(port):
             if entry.is_symlink() and not os.path.exists(entry):  # noqa: PTH110 (pathlib's fails on a private folder)
@@ -26,6 +26,8 @@ def claim(owner: Path) -> int:
             with suppress(FileExistsError):
                 entry.symlink_to(owner)
                 return port
+    if wanted:
+        raise HostplaneError(f"the port {wanted} is in use, or belongs to a cluster that still exists")
     raise HostplaneError(f"no port is free between {_PORTS[0]} and {_PORTS[-1]}")
 
 
@@ -39,6 +41,7 @@ def _ledger(owner: Path) -> Path:
 
 def _is_free(port: int) -> bool:
     with socket.socket() as probe:
+        probe.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)  # as the program that will listen does
         try:
             probe.bind((LOOPBACK, port))
         except OSError:

@@ -22,7 +22,7 @@ from hostplane.runtimes.processes import handover, limits
 from hostplane.runtimes.processes.folder import ClusterFolder
 from hostplane.runtimes.processes.health import health_of
 from hostplane.runtimes.processes.limits import CONTROL_PLANE
-from hostplane.runtimes.runtime import STOPPED, BlockedError, Health, Hosted, id_of
+from hostplane.runtimes.runtime import STOPPED, BlockedError, Health, Hosted, Leeway, id_of
 
 log = logging.getLogger(__name__)
 
@@ -32,6 +32,7 @@ class ProcessRuntime:
         self.on_change: Callable[[str], None] = lambda _: None
         self.doors = Doors(lambda cluster_id: self.on_change(cluster_id))
         self._handovers: dict[str, asyncio.Task[None]] = {}
+        self.leeway = Leeway(supervision.home / "backups", any_folder=True, may_call=lambda _: True)
         self._client, self._supervision = client, supervision
         self._fetches: dict[str, asyncio.Task[object]] = {}
         self._problem: str | None = None
@@ -62,7 +63,7 @@ class ProcessRuntime:
         etcd = self._programs(cluster.id, cluster.record.version)["etcd"]
         if upgrade := cluster.record.upgrade:
             self._programs(cluster.id, upgrade.target)
-        return ClusterFolder(self._path(cluster.id)).site(cluster.record.spec, etcd)
+        return ClusterFolder(self._path(cluster.id)).inherit(cluster.record.data.ports).site(cluster.record.spec, etcd)
 
     async def sync(self, cluster: Hosted, site: Site, workloads: Sequence[Workload]) -> dict[str, Health]:
         api, address = next(each for each in workloads if each.name == API_SERVER), site.address(API_SERVER)
