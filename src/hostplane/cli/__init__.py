@@ -28,6 +28,7 @@ COMMANDS = {
     },
     "Workers and extensions": {
         "join-command": "Print a kubeadm command that joins a node.",
+        "load-image": "Give image archives to a cluster's local workers.",
         "extension": "Add, list and remove Helm-packaged extensions.",
     },
     "Day two": {

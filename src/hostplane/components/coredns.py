@@ -1,6 +1,6 @@
 """CoreDNS, as the cluster's DNS."""
 
-from hostplane.components import addons, rbac
+from hostplane.components import addons, local_settings, rbac
 from hostplane.components.addons import NAMESPACE
 from hostplane.components.component import Cluster, Component
 from hostplane.components.joining import DOMAIN
@@ -40,7 +40,10 @@ import /etc/coredns/*.server
 
 
 def image(cluster: Cluster) -> str:
-    return cluster.spec.addons.coredns.image or cluster.image(f"coredns/coredns:v{VERSION}")
+    usual = (
+        local_settings.COREDNS_IMAGE if cluster.spec.platform.local else cluster.image(f"coredns/coredns:v{VERSION}")
+    )
+    return cluster.spec.addons.coredns.image or usual
 
 
 def _objects(cluster: Cluster) -> list[Object]:

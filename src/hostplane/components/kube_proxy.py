@@ -1,6 +1,6 @@
 """kube-proxy, on every worker."""
 
-from hostplane.components import addons, rbac
+from hostplane.components import addons, local_settings, rbac
 from hostplane.components.component import Cluster, Component
 from hostplane.kube.kinds import Object
 
@@ -10,7 +10,9 @@ _LOCK = "/run/xtables.lock"
 
 
 def image(cluster: Cluster) -> str:
-    return cluster.spec.addons.kube_proxy.image or cluster.image(f"{NAME}:v{cluster.version_of(NAME)}")
+    path = f"{NAME}:v{cluster.version_of(NAME)}"
+    usual = f"{local_settings.REGISTRY}/{path}" if cluster.spec.platform.local else cluster.image(path)
+    return cluster.spec.addons.kube_proxy.image or usual
 
 
 def _objects(cluster: Cluster) -> list[Object]:

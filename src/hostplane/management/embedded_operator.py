@@ -7,6 +7,7 @@ from hostplane.kube import config
 from hostplane.kube.client import Client
 from hostplane.kube.serving import health_app, run_until_signalled, serving
 from hostplane.kube.tasks import run_all
+from hostplane.machines.local import leftovers
 from hostplane.management import definitions, embedded
 from hostplane.management.home import MANAGEMENT, Home
 from hostplane.operator.operator import Operator
@@ -20,7 +21,7 @@ async def main(port: int) -> None:
     await health.until_ready(home.supervision, MANAGEMENT, API_SERVER)
     async with Client(config.load(home.kubeconfig)) as client:
         await definitions.install(client)
-        operator = Operator(client, ProcessRuntime(client, home.supervision))
+        operator = Operator(client, ProcessRuntime(client, home.supervision, leftovers.release))
         async with serving(health_app(operator.problems), ports.LOOPBACK, port):
             await run_all(operator.run(), embedded.renew_certificates(home))
 

@@ -41,6 +41,9 @@ class Home:
         if self.path.is_dir():
             async with files.locked(self.lock):
                 await self.supervision.stop()
+                from hostplane.machines.local import leftovers  # no other command needs it
+
+                await leftovers.stop(*groups_folder(self.path).glob("*"))
 
     def settings(self) -> dict[str, str]:
         """The operator's environment. The operator restarts when this changes."""

@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from pathlib import Path
 
 from hostplane.api import reasons
@@ -28,7 +28,9 @@ log = logging.getLogger(__name__)
 
 
 class ProcessRuntime:
-    def __init__(self, client: Client, supervision: Supervision) -> None:
+    def __init__(self, client: Client, supervision: Supervision, release: Callable[[Path], Awaitable[None]]) -> None:
+        """`release` gets a cluster's folder before it is deleted, to free what that alone records."""
+        self._release = release
         self.on_change: Callable[[str], None] = lambda _: None
         self.doors = Doors(lambda cluster_id: self.on_change(cluster_id))
         self._handovers: dict[str, asyncio.Task[None]] = {}
@@ -88,6 +90,7 @@ class ProcessRuntime:
         """The namespace is not waited for: Kubernetes takes five seconds over it, and nothing runs in it."""
         name = namespace["metadata"]["name"]
         self._close_door(id_of(name), None)
+        await self._release(self._path(id_of(name)))
         await self._supervision.remove(id_of(name))
         if not is_deleting(namespace):
             await self._client.delete(kinds.NAMESPACE, name)
