@@ -31,7 +31,7 @@ IN_THE_CRD = [
     ({"networking": {"serviceCIDRs": ["banana"]}}, "serviceCIDRs"),
     ({"components": {"kube-proxy": {}}}, "kube-proxy"),
     ({"components": {"kube-controller-manager": {"extraArgs": {"root-ca-file": "/x"}}}}, "sets --root-ca-file itself"),
-    ({"components": {"etcd": {"extraArgs": {"unsafe-no-fsync": True}}}}, "sets --unsafe-no-fsync itself"),
+    ({"components": {"etcd": {"extraArgs": {"unsafe-no-fsync": "true"}}}}, "sets --unsafe-no-fsync itself"),
     ({"ttl": "2 days"}, "ttl"),
 ]
 IN_CODE = [

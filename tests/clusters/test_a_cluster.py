@@ -30,7 +30,7 @@ async def name(hostplane):
     spec = {
         "networking": NETWORKS,
         "serviceCA": EXTRA_CA.replace("\n", "\r\n"),
-        "featureGates": {"MutatingAdmissionPolicy": True},
+        "featureGates": {"HPAScaleToZero": True},
         "components": {"kube-controller-manager": {"extraArgs": {"node-monitor-grace-period": "21s"}}},
     }
     async with hostplane.cluster(**spec) as name:
@@ -97,7 +97,7 @@ async def test_the_controller_managers_flags_come_from_its_config(hostplane, nam
     config = json.loads((folder / "kube-controller-manager/files/config.json").read_text())
     assert config["extendedArguments"] == {"node-monitor-grace-period": ["21s"]}
     command = psutil.Process((await hostplane.programs(name))["kube-controller-manager"].pid).cmdline()
-    assert {"--node-monitor-grace-period=21s", "--feature-gates=MutatingAdmissionPolicy=true"} <= set(command)
+    assert {"--node-monitor-grace-period=21s", "--feature-gates=HPAScaleToZero=true"} <= set(command)
 
 
 async def test_nodes_and_services_get_both_families(kube):

@@ -84,8 +84,8 @@ def write(model: Model) -> Object:
 
 
 def _explain(problem: str, value: object) -> str:
-    if re.fullmatch(r"Expected `str.*`, got `(float|int|bool)`", problem):
-        return 'must be text, so put it in quotes: YAML reads 1.30 as the number 1.3, and "1.30" as text'
+    if re.fullmatch(r"Expected `(int \| )?str.*`, got `(float|int|bool)`", problem):
+        return "must be text, so put it in quotes: YAML reads 1.30 as the number 1.3, and true as a truth value"
     if isinstance(value, str) and " matching regex " in problem:
         return f"{value[:80]!r} does not have the form {problem.partition(' matching regex ')[2]}"
     return problem.replace("Object contains unknown field", "unknown field").replace("Object missing", "missing")

@@ -39,7 +39,7 @@ class Placement(Model, frozen=True):
 
 
 class Override(Placement, frozen=True):
-    extra_args: Annotated[dict[str, str | int | bool], msgspec.Meta(max_length=64)] = {}
+    extra_args: Annotated[dict[str, str | int], msgspec.Meta(max_length=64)] = {}
     """More flags, by name without dashes. They replace hostplane's defaults, but not the flags that it owns."""
     image: Image | None = None
     """Another image. In a management cluster's pods, the administrator must have allowed it."""
@@ -47,7 +47,7 @@ class Override(Placement, frozen=True):
     """Replaces the component's default requests."""
 
     def flags(self) -> dict[str, list[str]]:
-        return {name: [str(v).lower() if isinstance(v, bool) else str(v)] for name, v in self.extra_args.items()}
+        return {name: [str(value)] for name, value in self.extra_args.items()}
 
 
 class Addon(Model, frozen=True):

@@ -6,7 +6,6 @@ from hostplane.components.component import API_SERVER, CLUSTER_CA, ETCD_CA, FRON
 from hostplane.components.kubernetes import LEAN_HEAP, feature_gates, serving_flags
 from hostplane.components.workload import Flags, Workload
 from hostplane.kube import kinds
-from hostplane.kube.applier import digest
 from hostplane.kube.kinds import Object
 from hostplane.pki.certificates import public_key
 from hostplane.programs.program import Probe
@@ -32,8 +31,7 @@ def _workloads(cluster: Cluster) -> list[Workload]:
         flags={**_flags(cluster), **optional_flags, **extra, "enable-admission-plugins": plugins},
         env=LEAN_HEAP,
         files=_files(cluster) | optional_files,
-        reloaded=_leaves(cluster)
-        | {"encryption.json": apiserver_config.encryption(cluster.keys.symmetric(ENCRYPTION_KEY))},
+        reloaded=_leaves(cluster),
         ports=[NAME],
         probe=Probe(site.ports[NAME], ready="/readyz", live="/livez?exclude=etcd", ca="ca.crt", server_name=NAME),
         after=[etcd.NAME],
@@ -101,8 +99,7 @@ def _optional(cluster: Cluster) -> tuple[Flags, dict[str, str]]:
 
 
 def _files(cluster: Cluster) -> dict[str, str]:
-    keys, rotation = cluster.keys, cluster.record.rotation
-    adds_key = rotation and rotation.step == "trust"
+    keys = cluster.keys
     return {
         "ca.crt": cluster.ca,
         "etcd-ca.crt": keys.trusted(ETCD_CA),
@@ -110,8 +107,7 @@ def _files(cluster: Cluster) -> dict[str, str]:
         "service-accounts.key": keys.signing(SERVICE_ACCOUNT_KEY)[0],
         "service-accounts.pub": "".join(map(public_key, keys.signing(SERVICE_ACCOUNT_KEY))),
         "authentication.json": apiserver_config.authentication(cluster.spec.oidc),
-        # A key that is added or promoted needs a restart. One that is dropped has nothing left to open, and does not.
-        "encryption-keys.sha256": digest(keys.symmetric(ENCRYPTION_KEY)[: 2 if adds_key else 1]),
+        "encryption.json": apiserver_config.encryption(keys.symmetric(ENCRYPTION_KEY)),
     }
 
 

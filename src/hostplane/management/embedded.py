@@ -59,5 +59,4 @@ async def _put(home: Home, progress: catalog.Progress | None, version: str) -> N
         env=home.settings(),
         probe=Probe(site.ports[OPERATOR], ready="/readyz", live="/livez"),
     )
-    await home.supervision.start()
     await home.supervision.put(MANAGEMENT, [*programs, operator])

@@ -1,58 +1,56 @@
 """Writing every Secret again under the current encryption key, after which the older ones can go."""
 
 import asyncio
+from collections.abc import Callable
 from contextlib import suppress
 
-from hostplane.components.apiserver import ENCRYPTION_KEY
+from hostplane.errors import HostplaneError
 from hostplane.kube import kinds
 from hostplane.kube.client import Client, NotFoundError, decode
 from hostplane.kube.config import Config
 from hostplane.kube.kinds import Object
 from hostplane.kube.objects import Key
 from hostplane.kube.tasks import settle
-from hostplane.operator.context import Context, Pass, Running, Step
-from hostplane.runtimes.runtime import Health
+from hostplane.operator.context import Pass
 
+_RETRY_SECONDS = 2
 _PAGE_SIZE = 16
 _PAGE_BYTES = _PAGE_SIZE * 2 * 2**20  # a Secret can be nearly 2 MiB as JSON
 
 
-class Reencryption(Step):
-    """A rotation leaves an older key behind, and so does a clone. If the operator is killed, it starts over."""
+class Reencryption:
+    """It runs in the background. If the operator is killed, the next one starts it over."""
 
-    def __init__(self, context: Context) -> None:
-        super().__init__(context)
-        self._jobs: dict[str, tuple[str, asyncio.Task[None]]] = {}
+    def __init__(self, finished: Callable[[str], None]) -> None:
+        self._finished = finished
+        self._jobs: dict[str, asyncio.Task[None]] = {}
 
-    async def after(self, current: Pass, running: Running) -> None:
-        cluster_id, record = current.cluster.id, current.cluster.record
-        keys = record.keys.symmetric(ENCRYPTION_KEY)
-        due = len(keys) > 1 and (record.rotation is None or record.rotation.step == "secrets")
-        if not (due and running.settled and running.tenant):
-            await self.forget(cluster_id)
-            return
-        if self._jobs.get(cluster_id, ("",))[0] != keys[0]:
-            await self.forget(cluster_id)
-            task = asyncio.create_task(_rewrite(running.tenant.client.config))
-            task.add_done_callback(lambda _: self.context.wake(cluster_id))
-            self._jobs[cluster_id] = keys[0], task
-        if (task := self._jobs[cluster_id][1]).done():
-            del self._jobs[cluster_id]
-            if error := task.exception():
-                current.findings.wait_for(Health(False, "SecretsNotRewritten", str(error)))
-                current.waits.append(10)
-            else:
-                del keys[1:]
+    def progress(self, current: Pass, config: Config) -> str | None:
+        """None once it is done, and until then what there is to tell."""
+        cluster_id = current.cluster.id
+        if (job := self._jobs.get(cluster_id)) is None:
+            job = self._jobs[cluster_id] = asyncio.create_task(_rewrite(config))
+            job.add_done_callback(lambda _: self._finished(cluster_id))
+        if not job.done():
+            return ""
+        del self._jobs[cluster_id]
+        if error := job.exception():
+            raise HostplaneError(f"cannot encrypt a Secret with the new key: {error}")
+        return None
 
-    async def forget(self, cluster_id: str) -> None:
+    def cancel(self, cluster_id: str) -> None:
         if job := self._jobs.pop(cluster_id, None):
-            job[1].cancel()
+            job.cancel()
 
 
 async def _rewrite(config: Config) -> None:
     async with Client(config, max_bytes=_PAGE_BYTES) as client:
-        async for _, page in client.pages(kinds.SECRET, "", {"limit": str(_PAGE_SIZE)}):
-            await settle(_touch(client, decode(kinds.SECRET, item)) for item in page)
+        try:
+            async for _, page in client.pages(kinds.SECRET, "", {"limit": str(_PAGE_SIZE)}):
+                await settle(_touch(client, decode(kinds.SECRET, item)) for item in page)
+        except HostplaneError:
+            await asyncio.sleep(_RETRY_SECONDS)
+            raise
 
 
 async def _touch(client: Client, secret: Object) -> None:

@@ -5,13 +5,13 @@ from typing import get_args
 from prometheus_client import Gauge
 
 from hostplane.components import worker_renewal
-from hostplane.components.apiserver import ENCRYPTION_KEY
 from hostplane.components.progress import KeyRotation, RotationStep
 from hostplane.kube import kinds
 from hostplane.kube.kinds import Object
 from hostplane.kube.objects import Key, dig, is_true, timestamp
 from hostplane.operator import machinery
 from hostplane.operator.context import Context, Pass, Running, Step
+from hostplane.operator.reencryption import Reencryption
 from hostplane.operator.status import listed
 from hostplane.operator.tenants import Tenant
 
@@ -32,6 +32,7 @@ class Rotations(Step):
     def __init__(self, context: Context) -> None:
         super().__init__(context)
         self._names: dict[str, str] = {}
+        self._reencryption = Reencryption(context.wake)
 
     async def before(self, current: Pass) -> None:
         record = current.cluster.record
@@ -39,9 +40,7 @@ class Rotations(Step):
         if asked.certificates not in ("", done.get("certificates")):
             record.keys.leaves.clear()
             done["certificates"] = asked.certificates
-        # A clone must first be rid of its source's key, as a rotation makes use of the second place.
-        is_free = record.rotation is None and len(record.keys.symmetric(ENCRYPTION_KEY)) == 1
-        if asked.authorities not in ("", done.get("authorities")) and is_free:
+        if asked.authorities not in ("", done.get("authorities")) and not record.rotation:
             record.rotation = KeyRotation(asked.authorities)
             record.keys.add_successors()
 
@@ -50,26 +49,27 @@ class Rotations(Step):
         self._names[current.cluster.id] = name = str(Key.of(current.resource))
         _EXPIRY.labels(name).set(record.keys.first_expiry())
         if not (rotation := record.rotation):
-            if record.spec.rotation.authorities not in ("", record.rotated.get("authorities")):
-                current.findings.busy("Rotating", _DOING["secrets"])
             return
-        waiting = await _waiting_for(current, rotation, running.tenant) if running.settled and running.tenant else ""
+        waiting: str | None = ""
+        if running.settled and running.tenant:
+            waiting = await _waiting_for(current, rotation, running.tenant, self._reencryption)
         current.findings.busy("Rotating", ": ".join(filter(None, [_DOING[rotation.step], waiting])))
         if waiting is None:
             _advance(current, rotation)
 
     async def forget(self, cluster_id: str) -> None:
+        self._reencryption.cancel(cluster_id)
         if name := self._names.pop(cluster_id, None):
             _EXPIRY.remove(name)
 
 
-async def _waiting_for(current: Pass, rotation: KeyRotation, tenant: Tenant) -> str | None:
+async def _waiting_for(current: Pass, rotation: KeyRotation, tenant: Tenant, reencryption: Reencryption) -> str | None:
     """None once the step is done. Every program already runs as the step describes it."""
     if rotation.step == "workers" and (old := await _old_workers(current, rotation, tenant)):
         current.waits.append(1)
         return f"waiting for {listed(old)}"
-    if rotation.step == "secrets" and len(current.cluster.record.keys.symmetric(ENCRYPTION_KEY)) > 1:
-        return ""
+    if rotation.step == "secrets":
+        return reencryption.progress(current, tenant.client.config)
     if rotation.step == "drop":  # the API server only ever adds to this list of whom aggregated APIs trust
         await tenant.client.delete(kinds.CONFIG_MAP, "extension-apiserver-authentication", "kube-system")
     return None

@@ -74,7 +74,7 @@ def _may_sleep(current: Pass) -> bool:
     """An upgrade or a rotation needs the cluster running, and sends it back to sleep when it is done."""
     record = current.cluster.record
     wanted = dig(current.resource, "spec", "asleep") and record.spec.asleep
-    return bool(wanted and not record.upgrade and not record.rotation)
+    return bool(wanted and not record.upgrade and not record.rotation and record.data.restore != "pending")
 
 
 async def _fall_asleep(current: Pass, tenant: Tenant | None) -> None:

@@ -87,9 +87,10 @@ class Keyring(msgspec.Struct, dict=True):
         self.bridges = {name: certificates.cross_sign(*pair) for name, pair in self.authorities.items() if pair[1:]}
 
     def drop_predecessors(self) -> None:
-        """Symmetric keys are not touched: one may only go once nothing is encrypted with it."""
+        """The last step, once nothing is signed or encrypted with them any more."""
         self.authorities = {name: held[:1] for name, held in self.authorities.items()}
         self.signing_keys = {name: held[:1] for name, held in self.signing_keys.items()}
+        self.symmetric_keys = {name: held[:1] for name, held in self.symmetric_keys.items()}
 
     def forget_unused(self) -> None:
         """Drop the leaves that were not asked for since the last call."""

@@ -77,11 +77,11 @@ class Supervision:
                 await self._ask(Request("stop"))
 
     async def put(self, group: str, programs: list[Program]) -> dict[str, State]:
-        return (await self._ask(Request("put", group, programs)))[group]
+        return (await self._change(Request("put", group, programs)))[group]
 
     async def remove(self, group: str) -> None:
         """Kill the group's programs and delete its folder."""
-        await self._ask(Request("remove", group))
+        await self._change(Request("remove", group))
 
     async def states(self, group: str) -> dict[str, State] | None:
         """None if no supervisor runs."""
@@ -95,6 +95,13 @@ class Supervision:
         async with self._send(Request("watch", group)) as reader:
             while True:
                 yield _decode(await reader.readline())
+
+    async def _change(self, request: Request) -> States:
+        try:
+            return await self._ask(request)
+        except SupervisorGoneError:
+            await self.start()
+            return await self._ask(request)
 
     async def _ask(self, request: Request) -> States:
         async with self._send(request) as reader:

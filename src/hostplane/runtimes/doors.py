@@ -14,6 +14,8 @@ _OWN_NAMES = [len(name).to_bytes(3, "big") + name.encode() for name in (API_SERV
 _HELLO_SECONDS, _WAKE_SECONDS = 10, 300
 _MAX_CALLERS = 256  # per cluster: they are strangers, and each takes a socket
 
+_every_call: set[asyncio.Task[None]] = set()  # calls outlive their door, and the event loop does not keep them alive
+
 
 class Door:
     def __init__(self, listener: socket.socket, knocked: Callable[[], None]) -> None:
@@ -21,7 +23,7 @@ class Door:
         self.knocked = False
         self._listener, self._announce = listener, knocked
         self._server: asyncio.Future[Address] = asyncio.get_running_loop().create_future()
-        self.calls: set[asyncio.Task[None]] = set()
+        self._calls: set[asyncio.Task[None]] = set()
         listener.setblocking(False)
         asyncio.get_running_loop().add_reader(listener.fileno(), self._accept)
 
@@ -35,24 +37,27 @@ class Door:
             self._accept()  # closing would reset those that wait in the backlog
             self._listener.close()
 
-    def release(self, server: Address | None) -> None:
-        """Connect the callers that are held to `server`, or hang up on them."""
-        self.stop_listening()
+    def release(self, server: Address | None, linger: float = 0) -> None:
+        """Connect the callers that are held, and those of the next `linger` seconds, to `server`; or hang up."""
         if server:
             self._server.set_result(server)
+            asyncio.get_running_loop().call_later(linger, self.stop_listening)
         else:
-            for call in self.calls:
+            self.stop_listening()
+            for call in self._calls:
                 call.cancel()
 
     def _accept(self) -> None:
         with suppress(OSError):
             while True:
                 caller, _ = self._listener.accept()
-                if len(self.calls) >= _MAX_CALLERS:
+                if len(self._calls) >= _MAX_CALLERS:
                     caller.close()
                     continue
-                self.calls.add(call := asyncio.create_task(self._hold(caller)))
-                call.add_done_callback(self.calls.discard)
+                call = asyncio.create_task(self._hold(caller))
+                for calls in (self._calls, _every_call):
+                    calls.add(call)
+                    call.add_done_callback(calls.discard)
 
     async def _hold(self, caller: socket.socket) -> None:
         reader, writer = await asyncio.open_connection(sock=caller)
@@ -78,7 +83,6 @@ class Doors:
     def __init__(self, knocked: Callable[[str], None]) -> None:
         self._knocked = knocked
         self._doors: dict[str, Door] = {}
-        self._calls: set[asyncio.Task[None]] = set()
 
     def get(self, cluster_id: str) -> Door | None:
         return self._doors.get(cluster_id)
@@ -95,12 +99,9 @@ class Doors:
             door = self._doors[cluster_id] = Door(listener, lambda: self._knocked(cluster_id))
         return door
 
-    def release(self, cluster_id: str, server: Address | None) -> None:
+    def release(self, cluster_id: str, server: Address | None, linger: float = 0) -> None:
         if door := self._doors.pop(cluster_id, None):
-            door.release(server)
-            for call in door.calls:  # the event loop does not keep a task alive
-                self._calls.add(call)
-                call.add_done_callback(self._calls.discard)
+            door.release(server, linger)
 
 
 async def _splice(hello: bytes, reader: asyncio.StreamReader, writer: asyncio.StreamWriter, server: Address) -> None:
