@@ -47,6 +47,7 @@ async def run(report, options):
     async with scenes.cluster() as kube:
         ours = await scenes.everyday(kube)
         ours["initialise"] = (await scenes.new_nodes(kube))["initialise"]
+        floor = await scenes.node_floor(kube)
         ours["nics"] = (await scenes.bulk(kube, 200, 50, {}))["create"]
         ours["throttled"] = (await scenes.bulk(kube, 200, 50, {}, throttle=Throttle(), operation_time=0.05))["create"]
         large = await scenes.bulk(kube, 2000, 200, scenes.NODE_IPS)
@@ -59,3 +60,6 @@ async def run(report, options):
             report.add(
                 f"Cloud: {measure}", ours[name][unit], unit, baseline=theirs.get(unit), against=against, at_most=target
             )
+    report.add(
+        f"Cloud: {ROWS['initialise'][0]}", ours["initialise"]["s"], baseline=floor, against="the same writes, bare"
+    )

@@ -13,7 +13,7 @@ import uvloop
 from hostplane.kube import kinds
 from hostplane.kube.client import Client
 from hostplane.kube.informer import Informer
-from hostplane.kube.objects import condition, dig, encode_secret
+from hostplane.kube.objects import Key, condition, dig, encode_secret
 from hostplane.kube.tasks import alongside
 from hostplane.testing.throwaway import throwaway
 from tests.arm import estate
@@ -132,6 +132,20 @@ async def new_nodes(kube):
             await it.measure("first", lambda: initialised() == 1, it.stage.create(first))
             await it.measure("initialise", lambda: initialised() == 201, it.stage.create(*nodes))
         return it.figures
+
+
+async def node_floor(kube):
+    """What the API server alone takes for 200 Nodes: each is created, and then its status and its spec are written."""
+
+    async def write(node):
+        await kube.create(unregistered(node))
+        key = Key("", node.name)
+        await kube.patch(kinds.NODE, key, {"status": node.node()["status"]}, "status")
+        await kube.patch(kinds.NODE, key, {"spec": {"providerID": node.provider_id, "taints": None}})
+
+    async with scene(kube, COMMAND, {}) as it:
+        await it.measure("floor", lambda: True, *map(write, estate.virtual_machines(it.arm, 200)))
+        return it.figures["floor"]["s"]
 
 
 async def bulk(kube, nodes, services, keys, **settings):

@@ -125,7 +125,7 @@ def doors(stage):
             }
             if not any(each["access"] == "Deny" for each in named):
                 sources.add("VirtualNetwork")  # by Azure's default rules
-            found |= {(rule["name"][:32], rule["frontendPort"], source) for source in sources}
+            found |= {(rule["name"][:32], ip, rule["frontendPort"], source) for source in sources}
     return found
 
 
@@ -139,6 +139,7 @@ LOCKED = service("a", 80, notes=INTERNAL | DENY, **OFFICE)
     [
         (None, LOCKED),
         (LOCKED, None),
+        (LOCKED, service("a", 80, notes=INTERNAL | DENY, loadBalancerIP="10.224.9.9", **OFFICE)),
         (LOCKED, service("a", 81, notes=INTERNAL)),
         (service("a", 80, notes=INTERNAL), service("a", 81, notes=INTERNAL | DENY, **OFFICE)),
         (service("a", 80, notes=PINNED), service("b", 80, notes=PINNED, **OFFICE)),

@@ -66,12 +66,10 @@ class Loader:
                 await self._use(content)
             except HostplaneError as error:
                 self._note_failure(error)
-                if isinstance(error, InputError) and self._config:
-                    return
             else:
                 _STALE.set(0)
                 return
-            await asyncio.sleep(wait)  # a new credential can take a while to be known everywhere
+            await asyncio.sleep(wait)  # a new credential takes a while to be known, and a file that it names to appear
             wait = min(wait * 2, _LAST_RETRY)
 
     async def _use(self, content: Content) -> None:

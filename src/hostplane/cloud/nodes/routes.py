@@ -10,6 +10,7 @@ from hostplane.cloud.nodes import facts, route_table
 from hostplane.cloud.nodes.inventory import Machine
 from hostplane.cloud.nodes.route_table import Hops
 from hostplane.cloud.setbacks import Setbacks, is_rejection, sift
+from hostplane.errors import HostplaneError
 from hostplane.kube import kinds
 from hostplane.kube.kinds import Object
 from hostplane.kube.objects import Key, condition, next_condition
@@ -33,6 +34,28 @@ class Router(Controller):
         # A Node that we cannot vouch for keeps the routes that it has.
         others = {facts.name(node) for node in self.context.all_nodes.values() if facts.pod_ranges(node)}
         held = (others - wanted.keys()) | resting
+        try:
+            table, rejected = await self._apply(cloud, wanted, held)
+        except HostplaneError as error:
+            for node in nodes.values():
+                if condition(node, _CONDITION).get("status") != "False":
+                    self.events.warning(node, "FailedToCreateRoute", str(error))
+            raise
+        self._setbacks.keep(resting | rejected.keys())
+        for name, rejection in rejected.items():
+            self._setbacks.note(name, wanted[name])
+            problems[name] = str(rejection)
+        routed = route_table.routed(table)
+        for name, hops in wanted.items():
+            if name not in resting and not routed.issuperset(hops.items()):
+                problems.setdefault(name, "another route in the table already has this Node's range")
+        await settle(self._report(node, problems.get(name)) for name, node in nodes.items() if name not in resting)
+        return self._setbacks.next_due(self.options.route_reconciliation_period)
+
+    async def _apply(
+        self, cloud: Cloud, wanted: dict[str, Hops], held: set[str]
+    ) -> tuple[Resource, dict[str, ArmError]]:
+        """The table as it ends up, and the Nodes whose routes Azure would not take."""
         table: Resource = {}
 
         async def attempt(left_out: set[str]) -> None:
@@ -47,16 +70,7 @@ class Router(Controller):
             if not is_rejection(error):
                 raise
             rejected = await sift([sorted(wanted.keys() - held)], attempt)
-        self._setbacks.keep(resting | rejected.keys())
-        for name, rejection in rejected.items():
-            self._setbacks.note(name, wanted[name])
-            problems[name] = str(rejection)
-        routed = route_table.routed(table)
-        for name, hops in wanted.items():
-            if name not in resting and not routed.issuperset(hops.items()):
-                problems.setdefault(name, "another route in the table already has this Node's range")
-        await settle(self._report(node, problems.get(name)) for name, node in nodes.items() if name not in resting)
-        return self._setbacks.next_due(self.options.route_reconciliation_period)
+        return table, rejected
 
     async def _write(self, cloud: Cloud, wanted: dict[str, Hops], held: set[str]) -> Resource:
         config = cloud.config

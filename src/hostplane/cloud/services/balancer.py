@@ -22,8 +22,9 @@ class Layout:
     wanted: Resource | None = None  # None if there is to be no load balancer
     ports: list[tuple[Seat, list[Port]]] = field(default_factory=list)  # those that may be opened now
     refused: dict[str, str] = field(default_factory=dict)
-    opens: bool = False  # whether a rule is new or changed
-    closes: bool = False  # whether a rule goes or is changed
+    opens: bool = False  # whether a rule, frontend or pool is new or changed
+    closes: bool = False  # whether a rule or frontend goes or is changed
+    orphans: set[str] = field(default_factory=set)  # prefixes of Services that no longer exist, whose parts go
     in_use: bool = False  # by a Service
 
 
@@ -48,21 +49,28 @@ def lay_out(
     wanted_rules, wanted_probes = _rules_and_probes(cluster, held, layout, kept)
     all_frontends = {name: each for name, each in front.held.items() if name in staying}
     all_frontends |= {seat.key: seat.frontend for seat in seats}
-    layout.opens = any(before.get(name) != rule for name, rule in wanted_rules.items()) or any(s.is_new for s in seats)
-    layout.closes = any(wanted_rules.get(name) != rule for name, rule in before.items())
+    layout.opens = _has_more(wanted_rules, before) or _has_more(all_frontends, front.held)
+    layout.closes = _has_more(before, wanted_rules) or _has_more(front.held, all_frontends)
+    layout.orphans = {*movable, *map(owner_of, front.held.keys() - staying)} - cluster.tenants.keys()
     layout.in_use = bool(seats) or any(owner_of(name) in held_back for name in (*kept, *all_frontends))
-    if not all_frontends:
-        layout.wanted = None if front.held else held  # an empty one was made ahead by someone else
+    # One with a preconfigured pool was made by someone else, and so was one that we find empty.
+    if not all_frontends and (cluster.fills_pools(internal) or not front.held):
+        layout.wanted = None if front.held else held
         return layout
     parts = {frontends.KIND: all_frontends, RULES: wanted_rules, "probes": wanted_probes}
     if layout.in_use:
         parts[POOLS] = _pools(cluster, held, {seat.address.family for seat in seats}, internal=internal)
+        layout.opens |= _has_more(parts[POOLS], by_name(children(held, POOLS)))
     new = {"name": cluster.balancer_id(internal).name, "location": cluster.config.location, "sku": {"name": "Standard"}}
     changed = {kind: list(part.values()) for kind, part in parts.items() if part != by_name(children(held, kind))}
     layout.wanted = with_properties(held or new, changed)
     if seats:
         layout.wanted = resources.tagged(layout.wanted, cluster.config)
     return layout
+
+
+def _has_more(these: dict[str, Resource], those: dict[str, Resource]) -> bool:
+    return any(those.get(name) != each for name, each in these.items())
 
 
 def _staying_frontends(

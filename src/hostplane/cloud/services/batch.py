@@ -1,10 +1,12 @@
 """Bringing Azure in line with all Services at once: plan, make the writes that are safe now, and plan again."""
 
+import asyncio
 from collections.abc import Collection, Sequence
+from dataclasses import replace
 
 from hostplane.azure import resource_types
 from hostplane.azure.client import Resource
-from hostplane.azure.errors import ArmError
+from hostplane.azure.errors import ArmError, Unreachable
 from hostplane.azure.ids import ResourceId
 from hostplane.cloud.connection import Cloud
 from hostplane.cloud.resources import by_name, children, has_failed, reference
@@ -13,12 +15,13 @@ from hostplane.cloud.services.lock import ResourceLock
 from hostplane.cloud.services.membership import Membership, Pools
 from hostplane.cloud.services.plan import IpChange, Plan
 from hostplane.cloud.services.request import owner_of
-from hostplane.cloud.services.world import FAMILIES, Azure, Cluster
+from hostplane.cloud.services.world import FAMILIES, Azure, Cluster, Tenant
 from hostplane.cloud.setbacks import is_rejection, sift
 from hostplane.errors import HostplaneError
 from hostplane.kube.tasks import settle
 
 _STEPS = 20  # a batch takes two or three, and each write that someone else gets ahead of takes one more
+_IP_SECONDS = 30  # after which the batch goes on without a public IP, and a later one finds it done
 
 
 class Batch:
@@ -31,10 +34,11 @@ class Batch:
         self._azure: Azure | None = None
         self._tried_ips: set[tuple[str, bool]] = set()
         self._repaired: set[str] = set()
+        self._balanced_ips: set[str] = set()
         self.config = cluster.config
         self.membership = Membership(cloud, lock)
         self.failed: dict[str, str] = {}
-        """By prefix, why a Service could not be served, or could not be cleaned up after."""
+        """By prefix, what Azure would not do for a Service. `plan.refused` holds those that we would not ask it."""
         self.leftovers: list[ArmError] = []
         """Failures that concern no Service."""
         self.plan = Plan({})
@@ -46,6 +50,8 @@ class Batch:
         except ArmError as error:
             if not is_rejection(error):
                 raise
+            orphans = {each: Tenant(each, None) for layout in self.plan.layouts.values() for each in layout.orphans}
+            self._cluster = replace(self._cluster, tenants=self._cluster.tenants | orphans)
             active = [prefix for prefix in self._cluster.tenants if prefix not in self._held_back]
             named = [prefix for prefix in active if prefix in error.message]
             rest = [prefix for prefix in active if prefix not in named]
@@ -53,7 +59,6 @@ class Batch:
             rejected = await sift([*groups, named], self._converge)
             self.failed |= {prefix: str(rejection) for prefix, rejection in rejected.items()}
             await self._converge(set())
-        self.failed |= self.plan.refused
 
     def pools(self) -> Pools:
         """Those that NICs are to be in."""
@@ -148,21 +153,28 @@ class Batch:
     async def _change_ip(self, azure: Azure, change: IpChange) -> None:
         id, held = change.use.id, change.use.held
         try:
-            if change.wanted:
-                azure.public_ips[id.key] = await self._cloud.write(id, held, change.wanted)
-            elif held:
-                await self._cloud.delete(id, held)
-                del azure.public_ips[id.key]
+            await self._write_ip(azure, id, held, change.wanted)
         except ArmError as error:
-            if error.stale:
+            if error.stale or (is_rejection(error) and len(change.use.users) > 1):  # then not all are to blame
                 raise
             self._tried_ips.add((id.key, change.wanted is None))
             self.failed |= dict.fromkeys(change.concerns, str(error))
             if not change.concerns:
                 self.leftovers.append(error)
 
+    async def _write_ip(self, azure: Azure, id: ResourceId, held: Resource | None, wanted: Resource | None) -> None:
+        try:
+            async with asyncio.timeout(_IP_SECONDS):
+                if wanted:
+                    azure.public_ips[id.key] = await self._cloud.write_or_undo(id, held, wanted)
+                elif held:
+                    await self._cloud.delete(id, held)
+                    del azure.public_ips[id.key]
+        except TimeoutError:
+            raise Unreachable(0, "OperationTimedOut", f"the public IP {id.name} is not ready yet") from None
+
     async def _observe(self) -> Azure:
-        cluster, azure, arm = self._cluster, Azure(), self._cloud.arm
+        cluster, azure, arm = self._cluster, Azure(balanced_ips=self._balanced_ips), self._cloud.arm
         config = cluster.config
         requests = [tenant.request for tenant in cluster.tenants.values() if tenant.request]
 
@@ -183,7 +195,8 @@ class Batch:
         subnets = {cluster.subnet_name(request).lower() for request in requests if request.internal}
         reads = [read_balancer(False), read_balancer(True), read_group(), self._read_ips(azure, groups)]
         await settle([*reads, *map(read_subnet, subnets)])
-        await self._read_ips(azure, {ResourceId.parse(id).group for id in _public_ids(azure.balancers[False])} - groups)
+        azure.balanced_ips.update(_public_ids(azure.balancers[False]))
+        await self._read_ips(azure, {ResourceId.parse(id).group for id in azure.balanced_ips} - groups)
         return azure
 
     async def _read_ips(self, azure: Azure, groups: set[str]) -> None:

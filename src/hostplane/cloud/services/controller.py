@@ -2,7 +2,6 @@
 
 import logging
 import random
-from collections.abc import Mapping
 
 from hostplane.azure.config import CloudConfig
 from hostplane.azure.errors import ArmError
@@ -10,8 +9,8 @@ from hostplane.azure.ids import same_id
 from hostplane.cloud.connection import Cloud
 from hostplane.cloud.controller import Context, Controller
 from hostplane.cloud.nodes import facts
-from hostplane.cloud.services import journal, membership
-from hostplane.cloud.services.annotations import PREFIX, Annotations
+from hostplane.cloud.services import journal, membership, state
+from hostplane.cloud.services.annotations import Annotations
 from hostplane.cloud.services.batch import Batch
 from hostplane.cloud.services.journal import Journal
 from hostplane.cloud.services.lock import ResourceLock
@@ -22,12 +21,11 @@ from hostplane.errors import HostplaneError, InputError
 from hostplane.kube import kinds
 from hostplane.kube.client import KubeError, NotFoundError
 from hostplane.kube.kinds import Object
-from hostplane.kube.objects import Key, annotations, dig, is_deleting, labels
+from hostplane.kube.objects import Key, annotations, is_deleting, labels
 from hostplane.kube.tasks import settle
 
 log = logging.getLogger(__name__)
 
-FINALIZER = "service.kubernetes.io/load-balancer-cleanup"
 _FAILED = "SyncLoadBalancerFailed"
 
 
@@ -36,19 +34,22 @@ class Balancer(Controller):
 
     def __init__(self, context: Context) -> None:
         super().__init__(context)
-        self.watch(context.services, _wish)
+        self.watch(context.services, state.wish)
         context.services.on_change(self._on_service)
         context.nodes.on_change(self._on_node)
         self._setbacks = Setbacks()
+        self._rejected: set[str] = set()  # by Azure
         self._served: dict[str, object] = {}  # the wish that each Service was last served for
         self._deleted_nodes: dict[str, Object] = {}
         self._has_tenants = False
 
     def _on_service(self, old: Object | None, new: Object | None) -> None:
         """Someone may take away what we wrote."""
-        if not old or not new or not _wants_balancer(new):
+        if not old or not new or not state.wants_balancer(new):
             return
-        if (_has_finalizer(old) and not _has_finalizer(new)) or (_ingress(old) and not _ingress(new)):
+        if (state.has_finalizer(old) and not state.has_finalizer(new)) or (
+            state.ingress(old) and not state.ingress(new)
+        ):
             self.wake()
 
     def _on_node(self, old: Object | None, new: Object | None) -> None:
@@ -61,12 +62,13 @@ class Balancer(Controller):
         oldest_first = sorted(
             self.context.services.values(), key=lambda s: (s["metadata"]["creationTimestamp"], Key.of(s))
         )
-        services = {prefix_of(service): service for service in oldest_first if _is_tenant(service)}
+        services = {prefix_of(service): service for service in oldest_first if state.is_tenant(service)}
         self._has_tenants = bool(services)
-        wishes = {prefix: (_wish(service), cloud) for prefix, service in services.items()}
+        wishes = {prefix: (state.wish(service), cloud) for prefix, service in services.items()}
         self._served = {prefix: wish for prefix, wish in self._served.items() if wishes.get(prefix) == wish}
-        resting = {prefix for prefix in services if self._setbacks.holds(prefix, wishes[prefix])}
-        fresh = services.keys() - self._served.keys() - resting
+        waiting = {prefix for prefix in services if self._setbacks.holds(prefix, wishes[prefix])}
+        resting = waiting & self._rejected  # to look again at the others costs no write
+        fresh = services.keys() - self._served.keys() - waiting
         failed: dict[str, str] = {}
         admitted = await settle(
             self._admit(each, cloud.config, failed, announce=p in fresh) for p, each in services.items()
@@ -84,31 +86,31 @@ class Balancer(Controller):
             raise
         finally:
             await lock.release()
-        failed = batch.failed | failed
+        failed = batch.plan.refused | batch.failed | failed
+        self._rejected = resting | batch.failed.keys()
         done = [prefix for prefix in services if prefix not in failed and prefix not in resting]
-        await settle(self._finish(services[p], tenants[p], batch, failed, announce=p in fresh) for p in done)
+        await settle(self._finish(services[p], tenants[p], batch, failed, announce=p not in self._served) for p in done)
         self._served |= {prefix: wishes[prefix] for prefix in done if prefix not in failed}
-        self._note_failures(services, wishes, failed, resting)
+        self._setbacks.keep(resting | failed.keys())
+        for prefix in failed.keys() - waiting:
+            self._note_failure(services.get(prefix), failed[prefix])
+            self._setbacks.note(prefix, wishes.get(prefix))
         if troubles:
             for prefix in fresh - failed.keys():
                 self.events.warning(services[prefix], "UpdateLoadBalancerFailed", str(troubles[0]))
             raise troubles[0]
         return self._setbacks.next_due(self.options.min_resync_period * random.uniform(1, 2))
 
-    def _note_failures(
-        self, services: dict[str, Object], wishes: Mapping[str, object], failed: dict[str, str], resting: set[str]
-    ) -> None:
-        self._setbacks.keep(resting | failed.keys())
-        for prefix in failed.keys() - resting:
-            log.warning("Service %s: %s", Key.of(services[prefix]), failed[prefix])
-            self.events.warning(services[prefix], _FAILED, failed[prefix])
-            self._setbacks.note(prefix, wishes[prefix])
+    def _note_failure(self, service: Object | None, problem: str) -> None:
+        log.warning("%s: %s", f"Service {Key.of(service)}" if service else "a Service that is gone", problem)
+        if service:
+            self.events.warning(service, _FAILED, problem)
 
     async def _admit(self, service: Object, config: CloudConfig, failed: dict[str, str], *, announce: bool) -> Tenant:
         """Read what it asks for, and make sure that it cannot go before its resources have."""
         request, noted = None, Journal.read(service)
         try:
-            if _wants_balancer(service):
+            if state.wants_balancer(service):
                 request = Request.of(service, config)
                 noted = _noted(noted, request, config)
                 await self._mark(service, noted, finalizer=True)
@@ -118,7 +120,7 @@ class Balancer(Controller):
                 self.events.normal(service, "DeletingLoadBalancer", "Deleting load balancer")
         except (InputError, KubeError) as error:
             failed[prefix_of(service)] = str(error)
-        ingress = tuple(each["ip"] for each in _ingress(service) if each.get("ip"))
+        ingress = tuple(each["ip"] for each in state.ingress(service) if each.get("ip"))
         groups = {*noted.groups, *_named_group(service)}
         return Tenant(str(Key.of(service)), request, ingress, frozenset(groups), frozenset(noted.tags))
 
@@ -136,7 +138,7 @@ class Balancer(Controller):
     ) -> None:
         key, request = Key.of(service), tenant.request
         latest = self.context.services.get(key.name, key.namespace)
-        if not latest or _wish(latest) != _wish(service):
+        if not latest or state.wish(latest) != state.wish(service):
             return  # the next batch has it
         try:
             if request:
@@ -146,7 +148,7 @@ class Balancer(Controller):
                 await self._set_ingress(latest, [*ips, *request.additional_ips])
                 await self._mark(latest, _noted(Journal(), request, batch.config), finalizer=True)
             else:
-                if not is_deleting(latest) or latest["metadata"].get("finalizers") != [FINALIZER]:
+                if not is_deleting(latest) or latest["metadata"].get("finalizers") != [state.FINALIZER]:
                     await self._set_ingress(latest, [])
                 await self._mark(latest, Journal(), finalizer=False)
         except NotFoundError:
@@ -159,16 +161,16 @@ class Balancer(Controller):
             self.events.normal(service, f"{outcome}LoadBalancer", f"{outcome} load balancer")
 
     async def _mark(self, service: Object, noted: Journal, *, finalizer: bool) -> None:
-        if _has_finalizer(service) != finalizer or annotations(service).get(journal.ANNOTATION) != noted.text():
+        if state.has_finalizer(service) != finalizer or annotations(service).get(journal.ANNOTATION) != noted.text():
             change = "finalizers" if finalizer else "$deleteFromPrimitiveList/finalizers"
             metadata = {"uid": service["metadata"]["uid"], "annotations": {journal.ANNOTATION: noted.text()}}
-            patch = {"metadata": metadata | {change: [FINALIZER]}}
+            patch = {"metadata": metadata | {change: [state.FINALIZER]}}
             marked = await self.kube.patch(kinds.SERVICE, Key.of(service), patch, how="strategic")
             if finalizer:
                 self.context.services.remember(marked)
 
     async def _set_ingress(self, service: Object, ips: list[str]) -> None:
-        if sorted(each.get("ip", "") for each in _ingress(service)) != sorted(ips):
+        if sorted(each.get("ip", "") for each in state.ingress(service)) != sorted(ips):
             ingress = [{"ip": ip, "ipMode": "VIP"} for ip in ips] or None
             patch = {"metadata": {"uid": service["metadata"]["uid"]}, "status": {"loadBalancer": {"ingress": ingress}}}
             self.context.services.remember(await self.kube.patch(kinds.SERVICE, Key.of(service), patch, "status"))
@@ -195,32 +197,6 @@ class Balancer(Controller):
                 name: node for name, node in self._deleted_nodes.items() if deleted.get(name) != node
             }
         return errors
-
-
-def _wants_balancer(service: Object) -> bool:
-    spec = service["spec"]
-    return spec.get("type") == "LoadBalancer" and not spec.get("loadBalancerClass") and not is_deleting(service)
-
-
-def _has_finalizer(service: Object) -> bool:
-    return FINALIZER in service["metadata"].get("finalizers", [])
-
-
-def _is_tenant(service: Object) -> bool:
-    """A Service with a loadBalancerClass is another controller's, and so is its finalizer."""
-    return _wants_balancer(service) or (_has_finalizer(service) and not service["spec"].get("loadBalancerClass"))
-
-
-def _ingress(service: Object) -> list[Object]:
-    return list(dig(service, "status", "loadBalancer", "ingress", default=[]))
-
-
-def _wish(service: Object) -> object:
-    """All of a Service that bears on Azure. Our own writes leave it as it is."""
-    if not _wants_balancer(service):
-        return "leaving" if _is_tenant(service) else None
-    notes = {key: value for key, value in annotations(service).items() if key.startswith(PREFIX)}
-    return service["metadata"]["uid"], service["spec"], notes
 
 
 def _standing(node: Object) -> object:

@@ -30,6 +30,7 @@ class Use:
 class PublicIps:
     def __init__(self, cluster: Cluster, azure: Azure) -> None:
         self._cluster, self._held = cluster, azure.public_ips
+        self._balanced = azure.balanced_ips
         self._by_address = {properties(ip).get("ipAddress"): ip for ip in self._held.values()}
         self._tenants = {tenant.name.lower(): tenant for tenant in cluster.tenants.values()}
 
@@ -39,9 +40,12 @@ class PublicIps:
         held = self._held.get(id.key)
         if address.ip_name and not held:
             raise InputError(f"the public IP {name} does not exist in the resource group {request.ip_group}")
-        holder = reference(held, "ipConfiguration")
-        if holder and not holder.startswith(self._cluster.balancer_id(internal=False).key + "/"):
+        if holder := self._other_holder(held):
             raise InputError(f"the public IP {name} is in use by {holder}")
+        state = properties(held).get("provisioningState", "Succeeded")
+        usable = state == "Succeeded" or id.key in self._balanced or (state == "Failed" and self._is_ours(held or {}))
+        if not usable:
+            raise InputError(f"the public IP {name} is in the state {state}")
         if held and not self._is_ours(held) and dig(held, "sku", "name", default="Basic").lower() != "standard":
             raise InputError(f"the public IP {name} is not of the Standard SKU")
         return Use(id, held, address)
@@ -125,14 +129,22 @@ class PublicIps:
         return with_properties(base | zones, says)
 
     def _is_ours(self, ip: Resource) -> bool:
-        """An IP that lists no Service is its user's. One whose Services we do not know must also bear our name."""
+        """An IP that lists no Service is its user's. Clusters often share a name, and a resource group for IPs, so
+        one whose Services we do not know must also be on our load balancer, or have our name in our own group.
+        """
         names, cluster = _services(ip), _tag(ip, _CLUSTER)
-        if not names or (cluster and not same_id(cluster, self._cluster.name)):
+        if not names or (cluster and not same_id(cluster, self._cluster.name)) or self._other_holder(ip):
             return False
         if any(name.lower() in self._tenants for name in names):
             return True
         start = f"{self._cluster.name}-".lower()
-        return bool(cluster and ip["name"].lower().startswith(start) and owner_of(ip["name"][len(start) :]))
+        named = cluster and ip["name"].lower().startswith(start) and owner_of(ip["name"][len(start) :])
+        id = ResourceId.parse(ip["id"])
+        return bool(named) and (id.key in self._balanced or same_id(id.group, self._cluster.config.resource_group))
+
+    def _other_holder(self, ip: Resource | None) -> str:
+        holder = reference(ip, "ipConfiguration") or reference(ip, "natGateway")
+        return "" if holder.startswith(self._cluster.balancer_id(internal=False).key + "/") else holder
 
     def _wants(self, request: Request, use: Use) -> bool:
         try:

@@ -53,4 +53,5 @@ class Azure:
     balancers: dict[bool, Resource | None] = field(default_factory=lambda: {False: None, True: None})  # by `internal`
     security_group: Resource | None = None
     public_ips: dict[str, Resource] = field(default_factory=dict)  # by id in lower case
+    balanced_ips: set[str] = field(default_factory=set)  # those of them that our frontends have, or just had
     subnets: dict[str, Resource | None] = field(default_factory=dict)  # by name in lower case
