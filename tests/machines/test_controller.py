@@ -3,7 +3,9 @@
 import asyncio
 import dataclasses
 import ssl
+import time
 from base64 import b64encode
+from unittest import mock
 
 import pytest
 
@@ -19,7 +21,7 @@ from hostplane.api.machines import (
     SKIP_DRAIN,
 )
 from hostplane.components import machine_controller
-from hostplane.errors import HostplaneError
+from hostplane.errors import HostplaneError, InputError
 from hostplane.kube import config, kinds
 from hostplane.kube.client import ApiError, Client, ConflictError
 from hostplane.kube.objects import Key, annotations, condition, dig, is_deleting, is_true, labels
@@ -302,6 +304,32 @@ async def error_message(rig, message):
     return dig(await rig.api.get(MACHINE, "one", "default"), "status", "errorMessage") == message
 
 
+async def test_a_set_whose_machines_are_refused_says_why_and_backs_off(rig):
+    passes = []
+    spec = deployment("pool", 50, template=machine_spec({"size": "huge"}))["spec"]
+    with mock.patch.object(rig.provider, "admit", side_effect=lambda *_: refuse(passes)):
+        await rig.apply(MACHINE_SET.new("pool", "default", spec=spec))
+        await eventually(lambda: len(passes) >= 6)
+    assert passes[5] - passes[0] > 0.5  # pauses double from 50 ms, and load only lengthens them
+    status = (await rig.api.get(MACHINE_SET, "pool", "default"))["status"]
+    assert status["errorReason"] == "CreateError"
+
+
+def refuse(passes):
+    passes.append(time.monotonic())
+    raise InputError(f"refusal {len(passes)}")
+
+
+async def test_a_nodes_failure_is_reported_while_the_provider_is_silent(rig):
+    await rig.apply(machine("one"))
+    await rig.machine("one", "Ready")
+    with mock.patch.object(rig.provider, "find", side_effect=HostplaneError("the cloud is down")):
+        await rig.set_ready("one", "Unknown")
+        await rig.machine("one", "NodeNotReady")
+        await rig.api.delete(kinds.NODE, "one")
+        assert "nodeRef" not in (await rig.machine("one", "NodeGone"))["status"]
+
+
 async def test_a_machine_never_takes_anothers_node(rig):
     await rig.provider.register("by-hand", "")
     await rig.apply(machine("by-hand"))
@@ -347,13 +375,14 @@ async def test_a_hundred_machines_are_made_at_once_and_only_once_across_a_restar
 
 
 async def test_a_renewed_certificate_is_served_without_a_restart(rig):
-    del rig.cluster.keys.leaves[f"cluster/{machine_controller.NAME}"]
+    before = (rig.folder / "serving.pem").read_text()
+    rig.cluster.keys.leaves.clear()
     rig.write_files()
     address = rig.cluster.site.address(machine_controller.NAME)
     _, connection = await asyncio.open_connection(*address, ssl=tls.client_context(rig.cluster.ca))
     served = connection.get_extra_info("ssl_object").getpeercert(binary_form=True)
     connection.close()
-    assert ssl.DER_cert_to_PEM_cert(served) in (rig.folder / "serving.pem").read_text()
+    assert ssl.DER_cert_to_PEM_cert(served) in (rig.folder / "serving.pem").read_text() != before
 
 
 async def test_of_two_replicas_both_are_ready_and_one_acts(rig, tmp_path):

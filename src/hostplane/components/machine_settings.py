@@ -5,6 +5,7 @@ from typing import Literal
 
 import msgspec
 
+from hostplane.api.machines import MACHINE_DEPLOYMENT
 from hostplane.errors import InputError
 
 SETTINGS, KUBECONFIG, SERVING = "settings.json", "kubeconfig", "serving.pem"
@@ -12,6 +13,8 @@ WEBHOOKS = "machine-controller.kubermatic.io"
 BOOTSTRAP_GROUP = "system:bootstrappers:machine-controller:default-node-token"
 TOKEN_NAMESPACE = "kube-system"  # the only place where the API server looks for them
 KUBELET_SERVING = "kubernetes.io/kubelet-serving"
+PROBE = MACHINE_DEPLOYMENT.new("readiness-probe", TOKEN_NAMESPACE)
+"""For a dry run, which the webhook refuses."""
 
 
 class Settings(msgspec.Struct, frozen=True, kw_only=True, rename="camel", forbid_unknown_fields=True):

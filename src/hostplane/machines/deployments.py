@@ -6,6 +6,7 @@ from hostplane.api import model
 from hostplane.api.machine_sets import DeploymentSpec
 from hostplane.api.machines import MACHINE_SET
 from hostplane.kube.applier import digest
+from hostplane.kube.client import ConflictError, KubeError
 from hostplane.kube.kinds import Object
 from hostplane.kube.objects import Key, annotations, condition, dig, is_deleting, is_true, labels, owner_reference
 from hostplane.kube.queue import Queue
@@ -13,7 +14,7 @@ from hostplane.kube.tasks import settle
 from hostplane.machines import health, progress, rollout, sets
 from hostplane.machines.health import State
 from hostplane.machines.rollout import Bounds, Group
-from hostplane.machines.world import FINALIZER, World, uid
+from hostplane.machines.world import FINALIZER, World, follow, uid
 
 TEMPLATE_HASH = "machine-template-hash"
 REVISION = "machinedeployment.clusters.k8s.io/revision"
@@ -23,7 +24,7 @@ class Deployments:
     def __init__(self, world: World) -> None:
         self.queue = Queue("machinedeployments", self._reconcile, workers=8)
         self._world = world
-        world.deployments.on_touch(lambda each: self.queue.add(Key.of(each)))
+        follow(world.deployments, self.queue)
         world.sets.on_touch(self._set_changed)
         world.machines.on_touch(self._machine_changed)
 
@@ -45,7 +46,13 @@ class Deployments:
         deployment = await world.hold(deployment)
         await world.sets_of.adopt(deployment)
         spec, now = model.read(deployment["spec"], DeploymentSpec, "spec"), time.time()
-        await self._resize(deployment, spec, now)
+        try:
+            await self._resize(deployment, spec, now)
+        except ConflictError:
+            raise
+        except KubeError as error:
+            await self._report(deployment, spec, now, f"cannot write its MachineSets: {error}")
+            raise
         return await self._report(deployment, spec, now)
 
     def _sets(self, deployment: Object) -> tuple[list[Object], Object | None]:
@@ -95,14 +102,14 @@ class Deployments:
         if differs and not is_deleting(machine_set):
             await self._world.patch(machine_set, {"spec": wanted})
 
-    async def _report(self, deployment: Object, spec: DeploymentSpec, now: float) -> float | None:
+    async def _report(self, deployment: Object, spec: DeploymentSpec, now: float, failure: str = "") -> float | None:
         world = self._world
         owned, current = world.sets_of(deployment), self._sets(deployment)[1]
         machines = [machine for each in owned for machine in world.machines_of(each)]
         healths = [one for each in owned for one in sets.assess(world, each, spec.min_ready_seconds, now)]
         updated = sum(not is_deleting(each) for each in world.machines_of(current)) if current else 0
         counts = sets.counts(healths, len(machines)) | {"updatedReplicas": updated}
-        status, deadline = progress.next_status(deployment, spec, counts, _obstacle(owned, machines), now)
+        status, deadline = progress.next_status(deployment, spec, counts, failure or _obstacle(owned, machines), now)
         if (progressing := condition({"status": status}, "Progressing"))["status"] == "False":
             world.events.warning(deployment, progressing["reason"], progressing["message"])
         await world.set_status(deployment, status)

@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from typing import Any
 
 from hostplane.api import model
 from hostplane.api.machines import SKIP_DRAIN, MachineSpec
@@ -17,12 +18,13 @@ from hostplane.machines.health import INSTANCE_LOST, JOINING, NODE_GONE
 from hostplane.machines.kubelet import Join
 from hostplane.machines.provider import Instance, Machine, Provider, TerminalError
 from hostplane.machines.tokens import Tokens
-from hostplane.machines.world import World, is_held, uid
+from hostplane.machines.world import World, follow, is_held, uid
 
 _WORKERS = 256  # a pass lasts as long as its provider takes, which for a VM is minutes
 _LOOK_AGAIN = 30  # seconds between asking whether the instance of an unwell Node still exists
 _RETRY_TERMINAL = 300
 _MESSAGE_LENGTH = 1024
+_PAST_DRAIN = ("Deleting", "DeleteError")
 
 
 class Lifecycle:
@@ -34,7 +36,8 @@ class Lifecycle:
         self._looked: dict[str, float] = {}
         self._woken: set[str] = set()
         world.on_wake = self._wake
-        world.machines.on_change(self._machine_changed)
+        follow(world.machines, self.queue)
+        world.machines.on_change(self._forget)
         world.nodes.on_touch(lambda node: self._add_named(Key.of(node).name))
         for owners in (world.sets, world.deployments):
             owners.on_touch(self._owner_changed)
@@ -47,14 +50,11 @@ class Lifecycle:
             self._woken.add(machine_uid)
             self.queue.add(Key.of(machine))
 
-    def _machine_changed(self, old: Object | None, new: Object | None) -> None:
-        """Our own reports start no pass, which would defeat the backoff after a failure."""
+    def _forget(self, old: Object | None, new: Object | None) -> None:
         if old and not new:
             self._looked.pop(uid(old), None)
             self._woken.discard(uid(old))
-            self._add_named(nodes.name_for(old))
-        elif new and (not old or old.get("status") == new.get("status") or _orders(old) != _orders(new)):
-            self.queue.add(Key.of(new))
+            self._add_named(nodes.name_for(old))  # another may have waited for the name
 
     def _add_named(self, node_name: str) -> None:
         for machine in self._world.machines_by_node[node_name]:
@@ -85,15 +85,11 @@ class Lifecycle:
         if not _provider_id(machine):
             machine = await self._record(*await self._provision(machine))
         elif self._should_look(machine):
-            self._woken.discard(uid(machine))
-            if (instance := await self._provider.find(_view(machine))) is None:
+            if (found := await self._look(machine)) is None:
                 await self._tokens.revoke(machine)
-                message = "its instance no longer exists"
-                await self._report(
-                    machine, False, INSTANCE_LOST, message, errorReason=INSTANCE_LOST, errorMessage=message
-                )
+                await self._report(machine, False, INSTANCE_LOST, "its instance no longer exists", terminal=True)
                 return _RETRY_TERMINAL
-            machine = await self._record(machine, instance)
+            machine = found
         if (node := world.node_of(machine)) is None:
             if dig(machine, "status", "nodeRef") or _reason(machine) == NODE_GONE:
                 await self._report(machine, False, NODE_GONE, "its Node was deleted", nodeRef=None)
@@ -139,13 +135,26 @@ class Lifecycle:
 
     def _should_look(self, machine: Object) -> bool:
         """A healthy Node shows that its instance exists, so it costs the provider no reads."""
-        node, status = self._world.node_of(machine), machine.get("status", {})
-        if uid(machine) in self._woken or "errorReason" in status or "addresses" not in status:
+        node = self._world.node_of(machine)
+        if uid(machine) in self._woken or _lacks_instance(machine):
             return True
         if node and nodes.trouble(node) is None:
             return False
-        just_failed = _reason(machine) == "Ready" or (node is None and "nodeRef" in status)
+        just_failed = _reason(machine) == "Ready" or (node is None and "nodeRef" in machine["status"])
         return just_failed or time.monotonic() >= self._looked.get(uid(machine), -_LOOK_AGAIN) + _LOOK_AGAIN - 1
+
+    async def _look(self, machine: Object) -> Object | None:
+        """The Machine with today's addresses, or None if its instance is lost."""
+        self._woken.discard(uid(machine))
+        self._looked[uid(machine)] = time.monotonic()
+        try:
+            instance = await self._provider.find(_view(machine))
+        except HostplaneError as error:
+            if _lacks_instance(machine):
+                raise
+            self._world.events.warning(machine, "ReconcilingError", str(error))
+            return machine  # the Node's state is worth reporting even while the provider is silent
+        return await self._record(machine, instance) if instance else None
 
     async def _record(self, machine: Object, instance: Instance) -> Object:
         """The addresses reach the cluster with the next report."""
@@ -175,7 +184,7 @@ class Lifecycle:
         if not is_held(machine):
             return None
         await self._tokens.revoke(machine)
-        if (node := world.node_of(machine)) and _reason(machine) not in ("Deleting", "DeleteError"):
+        if (node := world.node_of(machine)) and _reason(machine) not in (*_PAST_DRAIN, INSTANCE_LOST):
             if why := drain.reason_to_skip(world, machine, node):
                 world.events.normal(machine, "DrainSkipped", f"its Node is not drained, as {why}")
             elif waiting := await drain.step(world, machine, node):
@@ -197,23 +206,25 @@ class Lifecycle:
 
     async def _report_failure(self, machine: Object, error: HostplaneError, *, terminal: bool) -> None:
         """A failure of ours says nothing about a Node, so it leaves the Ready condition of a made Machine alone."""
-        machine, message = self._latest(machine), str(error)[:_MESSAGE_LENGTH]
-        self._world.events.warning(machine, "ReconcilingError", message)
-        reason = "DeleteError" if is_deleting(machine) else "CreateError"
-        fields = {"errorReason": reason, "errorMessage": message} if terminal else {}
-        if _reason(machine) in ("Deleting", "DeleteError"):
-            await self._report(machine, False, reason, message, **fields)
+        machine = self._latest(machine)
+        self._world.events.warning(machine, "ReconcilingError", str(error))
+        if _reason(machine) in _PAST_DRAIN:
+            await self._report(machine, False, "DeleteError", str(error), terminal=terminal)
         elif not is_deleting(machine) and not _provider_id(machine):
-            await self._report(machine, None, reason, message, **fields)
-        elif terminal:
-            await self._world.set_status(machine, machine.get("status", {}) | fields)
+            await self._report(machine, None, "CreateError", str(error), terminal=terminal)
 
-    async def _report(self, machine: Object, ready: bool | None, reason: str, message: str, **fields: object) -> Object:
+    async def _report(
+        self, machine: Object, ready: bool | None, reason: str, message: str, *, terminal: bool = False, **fields: Any
+    ) -> Object:
         """Ready is Unknown until there is an instance, so that the time allowed for joining counts from then."""
-        conditions = [next_condition(machine, "Ready", ready, reason, message[:_MESSAGE_LENGTH])]
-        cleared = {"errorReason": None, "errorMessage": None}
-        status = machine.get("status", {}) | cleared | {"conditions": conditions} | fields
-        return await self._world.set_status(self._latest(machine), model.without_nulls(status))
+        message = message[:_MESSAGE_LENGTH]
+        fields |= {
+            "conditions": [next_condition(machine, "Ready", ready, reason, message)],
+            "errorReason": reason if terminal else None,
+            "errorMessage": message if terminal else None,
+        }
+        status = model.without_nulls(machine.get("status", {}) | fields)
+        return await self._world.set_status(self._latest(machine), status)
 
 
 def _view(machine: Object) -> Machine:
@@ -221,8 +232,9 @@ def _view(machine: Object) -> Machine:
     return Machine(uid(machine), Key.of(machine).namespace, nodes.name_for(machine), spec)
 
 
-def _orders(machine: Object) -> tuple[object, ...]:
-    return uid(machine), is_deleting(machine), is_held(machine), annotations(machine)
+def _lacks_instance(machine: Object) -> bool:
+    """As far as its status tells."""
+    return _reason(machine) == INSTANCE_LOST or dig(machine, "status", "addresses") is None
 
 
 def _provider_id(machine: Object) -> str:

@@ -5,9 +5,8 @@ import logging
 from contextlib import nullcontext
 from pathlib import Path
 
-from hostplane.api.machines import MACHINE_DEPLOYMENT
 from hostplane.components import machine_settings
-from hostplane.components.machine_settings import KUBECONFIG, SERVING, TOKEN_NAMESPACE, WEBHOOKS, Settings
+from hostplane.components.machine_settings import KUBECONFIG, PROBE, SERVING, TOKEN_NAMESPACE, WEBHOOKS, Settings
 from hostplane.kube import config
 from hostplane.kube.client import Client, KubeError
 from hostplane.kube.election import Election
@@ -69,7 +68,7 @@ class _Readiness:
 
     async def _try(self) -> str | None:
         try:
-            await self._client.apply(MACHINE_DEPLOYMENT.new("readiness-probe", TOKEN_NAMESPACE), dry_run=True)
+            await self._client.apply(PROBE, dry_run=True)
         except KubeError as error:
             # A failure to reach the webhook counts like its refusal, as a Service leads only to pods that are ready.
             return None if f'webhook "{WEBHOOKS}' in str(error) else str(error)

@@ -21,7 +21,7 @@ PROVIDERS = {
 
 
 class TerminalError(HostplaneError):
-    """A failure that waiting will not mend. Like InputError, it sets the Machine's errorReason and is seldom retried.
+    """A failure that waiting will not mend. From `create` or `delete`, it sets errorReason and is seldom retried.
 
     Any other HostplaneError is shown in the Machine's Ready condition, and retried soon.
     """

@@ -13,7 +13,7 @@ from hostplane.kube.queue import Queue
 from hostplane.kube.tasks import settle
 from hostplane.machines import health
 from hostplane.machines.health import Health, State
-from hostplane.machines.world import FINALIZER, World
+from hostplane.machines.world import FINALIZER, World, follow
 
 _LETTERS = "bcdfghjklmnpqrstvwxz2456789"  # Kubernetes' own: without vowels, names spell no words
 # Each creation waits for our webhook, which may need the API server itself, so they must not take all of its seats.
@@ -41,7 +41,7 @@ class Sets:
         self.queue = Queue("machinesets", self._reconcile, workers=8)
         self._world, self._started = world, time.time()
         self._creating = asyncio.Semaphore(_AT_ONCE)
-        world.sets.on_touch(lambda each: self.queue.add(Key.of(each)))
+        follow(world.sets, self.queue)
         world.machines.on_touch(self._machine_changed)
 
     def _machine_changed(self, machine: Object) -> None:

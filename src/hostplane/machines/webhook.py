@@ -49,6 +49,8 @@ async def _review(admit: Callable[[Object, Object | None], Awaitable[Object]], c
     except HostplaneError as error:
         code = 400 if isinstance(error, InputError) else 503
         verdict = {"allowed": False, "status": {"code": code, "message": str(error)}}
+    except RecursionError:
+        verdict = {"allowed": False, "status": {"code": 400, "message": "spec: it is nested too deeply"}}
     response = {"uid": request.uid, **verdict}
     return web.json_response({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "response": response})
 

@@ -11,6 +11,7 @@ from hostplane.kube.events import Recorder
 from hostplane.kube.informer import Informer
 from hostplane.kube.kinds import Object
 from hostplane.kube.objects import Key, dig, is_deleting, labels, owner_reference
+from hostplane.kube.queue import Queue
 from hostplane.kube.tasks import run_all, settle
 from hostplane.machines import nodes
 
@@ -30,6 +31,17 @@ def owner_of(obj: Object) -> Object:
 
 def is_held(obj: Object) -> bool:
     return FINALIZER in obj["metadata"].get("finalizers", [])
+
+
+def follow(informer: Informer, queue: Queue[Key]) -> None:
+    """Start a pass after each change but one of status. A report of a failure would else defeat the backoff."""
+
+    def changed(old: Object | None, new: Object | None) -> None:
+        unversioned = {"resourceVersion": ""}  # metadata.generation stands for the spec
+        if new and (not old or old["metadata"] | unversioned != new["metadata"] | unversioned):
+            queue.add(Key.of(new))
+
+    informer.on_change(changed)
 
 
 class World:
