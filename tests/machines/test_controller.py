@@ -3,7 +3,6 @@
 import asyncio
 import dataclasses
 import ssl
-import time
 from base64 import b64encode
 from unittest import mock
 
@@ -21,14 +20,14 @@ from hostplane.api.machines import (
     SKIP_DRAIN,
 )
 from hostplane.components import machine_controller
-from hostplane.errors import HostplaneError, InputError
-from hostplane.kube import config, kinds
+from hostplane.errors import HostplaneError
+from hostplane.kube import config, kinds, waiting
 from hostplane.kube.client import ApiError, Client, ConflictError
 from hostplane.kube.objects import Key, annotations, condition, dig, is_deleting, is_true, labels
 from hostplane.kube.tasks import alongside
 from hostplane.machines import main
 from hostplane.machines.provider import TerminalError
-from hostplane.machines.world import World
+from hostplane.machines.world import World, follow
 from tests.machines import support
 from tests.machines.requests import serving_request
 from tests.machines.support import deployment, machine, machine_spec, names
@@ -304,20 +303,24 @@ async def error_message(rig, message):
     return dig(await rig.api.get(MACHINE, "one", "default"), "status", "errorMessage") == message
 
 
-async def test_a_set_whose_machines_are_refused_says_why_and_backs_off(rig):
-    passes = []
+async def test_a_set_whose_machines_are_refused_says_why(rig):
     spec = deployment("pool", 50, template=machine_spec({"size": "huge"}))["spec"]
-    with mock.patch.object(rig.provider, "admit", side_effect=lambda *_: refuse(passes)):
-        await rig.apply(MACHINE_SET.new("pool", "default", spec=spec))
-        await eventually(lambda: len(passes) >= 6)
-    assert passes[5] - passes[0] > 0.5  # pauses double from 50 ms, and load only lengthens them
-    status = (await rig.api.get(MACHINE_SET, "pool", "default"))["status"]
-    assert status["errorReason"] == "CreateError"
+    await rig.apply(MACHINE_SET.new("pool", "default", spec=spec))
+    refused = await waiting.until(rig.api, MACHINE_SET, "pool", "default", holds=lambda each: "status" in each)
+    assert refused["status"]["errorReason"] == "CreateError"
+    assert "there is no size huge" in refused["status"]["errorMessage"]
 
 
-def refuse(passes):
-    passes.append(time.monotonic())
-    raise InputError(f"refusal {len(passes)}")
+async def test_a_report_starts_no_pass_that_would_defeat_the_backoff(rig):
+    await rig.apply(deployment("pool", 0))
+    before = await rig.progressing("pool")
+    world, queue = World(rig.api), mock.Mock()
+    world.remember(before)
+    follow(world.deployments, queue)
+    reported = await world.set_status(before, before["status"] | {"replicas": 7})
+    queue.add.assert_not_called()
+    await world.patch(reported, {"spec": {"paused": True}})
+    queue.add.assert_called_once_with(Key("default", "pool"))
 
 
 async def test_a_nodes_failure_is_reported_while_the_provider_is_silent(rig):

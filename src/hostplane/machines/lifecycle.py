@@ -168,7 +168,7 @@ class Lifecycle:
         if missing := nodes.missing_metadata(node, machine):
             await self._world.patch(node, {"metadata": missing})
         await self._tokens.revoke(machine)
-        joined = {
+        joined: Object = {
             "nodeRef": {"apiVersion": "v1", "kind": "Node", "name": Key.of(node).name, "uid": uid(node)},
             "versions": {"kubelet": node["status"]["nodeInfo"]["kubeletVersion"]},
         }
