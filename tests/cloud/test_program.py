@@ -44,8 +44,9 @@ async def test_one_leads_hands_over_on_sigterm_and_exits_if_deposed(stage):
     await stage.populate()
     flags = (
         "--leader-elect",
-        "--leader-elect-retry-period=100ms",
-        "--leader-elect-lease-duration=1h",
+        "--leader-elect-retry-period=1s",
+        "--leader-elect-lease-duration=40s",
+        "--leader-elect-renew-deadline=30s",
         "--log-format=json",
     )
     async with stage.process(*flags) as first:

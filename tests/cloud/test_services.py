@@ -6,7 +6,7 @@ from hostplane.cloud.services.request import prefix_of
 from hostplane.kube import kinds
 from hostplane.kube.objects import Key
 from tests.arm import estate
-from tests.cloud.stage import INTERNAL, eventually, service
+from tests.cloud.stage import INTERNAL, eventually, service, unregistered
 
 DUAL = {"ipFamilyPolicy": "RequireDualStack"}
 EXCLUDED = {"metadata": {"labels": {"node.kubernetes.io/exclude-from-external-load-balancers": "true"}}}
@@ -111,6 +111,18 @@ async def test_pools_follow_the_nodes(stage, vm_type):
         await eventually(lambda: members(stage) == {"kubernetes": (3, 0)})
         await stage.remove("web")
     assert "backendAddressPools" not in str(stage.arm.all())
+
+
+async def test_a_new_node_is_initialised_and_joins_with_few_reads(stage):
+    await stage.populate(5)
+    async with stage.running():
+        await stage.serve(service("web"))
+        [machine] = estate.virtual_machines(stage.arm, 1, start=5)
+        stage.arm.log.clear()
+        await stage.create(unregistered(machine))
+        await eventually(lambda: members(stage) == {"kubernetes": (6, 0)})
+    assert not any("node-000" in request.path for request in stage.arm.log)
+    assert list(map(str, stage.arm.log.writes)) == ["PUT networkInterfaces/node-005-nic"]
 
 
 async def test_the_kind_of_pool_can_change_both_ways(stage):

@@ -6,6 +6,7 @@ from hostplane.errors import InputError
 from hostplane.kube.kinds import Object
 from hostplane.kube.objects import annotations, dig, labels
 
+UNINITIALIZED = "node.cloudprovider.kubernetes.io/uninitialized"  # a taint
 PROVIDED_IP = "alpha.kubernetes.io/provided-node-ip"
 
 

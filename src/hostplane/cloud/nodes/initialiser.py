@@ -20,7 +20,6 @@ from hostplane.kube.kinds import Object
 from hostplane.kube.objects import Key, annotations, dig
 from hostplane.kube.tasks import settle
 
-UNINITIALIZED = "node.cloudprovider.kubernetes.io/uninitialized"
 _FRESH = 10.0
 
 
@@ -29,13 +28,13 @@ class Initialiser(Controller):
 
     def __init__(self, context: Context) -> None:
         super().__init__(context)
-        self.watch(context.nodes, lambda node: facts.uid(node) if facts.has_taint(node, UNINITIALIZED) else None)
+        self.watch(context.nodes, lambda node: facts.uid(node) if facts.has_taint(node, facts.UNINITIALIZED) else None)
         self._setbacks = Setbacks()
         self._refresh_at = 0.0
 
     async def reconcile(self, cloud: Cloud) -> float:
         nodes = list(self.context.nodes.values())
-        new = {facts.uid(node): node for node in nodes if facts.has_taint(node, UNINITIALIZED)}
+        new = {facts.uid(node): node for node in nodes if facts.has_taint(node, facts.UNINITIALIZED)}
         self._setbacks.keep(new)
         if time.monotonic() >= self._refresh_at:
             self._refresh_at = time.monotonic() + self.options.node_status_update_frequency
@@ -47,7 +46,7 @@ class Initialiser(Controller):
         return self._setbacks.next_due(self._refresh_at - time.monotonic())
 
     async def _attempt(self, cloud: Cloud, node: Object, found: Found) -> None:
-        new = facts.has_taint(node, UNINITIALIZED)
+        new = facts.has_taint(node, facts.UNINITIALIZED)
         try:
             if isinstance(found, ArmError):
                 raise found
@@ -76,7 +75,7 @@ class Initialiser(Controller):
 
     async def _initialise(self, node: Object, machine: Machine | None) -> None:
         metadata: Object = {"resourceVersion": node["metadata"]["resourceVersion"]}
-        spec: Object = {"taints": [taint for taint in facts.taints(node) if taint["key"] != UNINITIALIZED]}
+        spec: Object = {"taints": [taint for taint in facts.taints(node) if taint["key"] != facts.UNINITIALIZED]}
         if machine:
             metadata["labels"] = labels(machine)
             spec["providerID"] = facts.provider_id(node) or provider_id(machine.id)

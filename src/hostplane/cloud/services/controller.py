@@ -53,6 +53,8 @@ class Balancer(Controller):
             self.wake()
 
     def _on_node(self, old: Object | None, new: Object | None) -> None:
+        if new and facts.has_taint(new, facts.UNINITIALIZED) and self.options.runs("cloud-node"):
+            return  # it is about to change several times
         if self._has_tenants and (old and _standing(old)) != (new and _standing(new)):
             if old and not new:
                 self._deleted_nodes[facts.name(old)] = old
@@ -202,8 +204,8 @@ class Balancer(Controller):
 def _standing(node: Object) -> object:
     """All of a Node that bears on its place in the pools."""
     marks = {key: value for key, value in labels(node).items() if "role" in key or "azure" in key or "exclude" in key}
-    leaving = is_deleting(node), facts.has_taint(node, membership.DOOMED)
-    return facts.uid(node), facts.provider_id(node), facts.internal_ips(node), marks, leaving
+    phase = is_deleting(node), facts.has_taint(node, membership.DOOMED), facts.has_taint(node, facts.UNINITIALIZED)
+    return facts.uid(node), facts.provider_id(node), facts.internal_ips(node), marks, phase
 
 
 def _noted(before: Journal, request: Request, config: CloudConfig) -> Journal:
