@@ -1,6 +1,7 @@
 """What the programs that we keep on a cluster's workers have in common."""
 
 from hostplane.components.component import Cluster
+from hostplane.components.site import Address
 from hostplane.kube import kinds
 from hostplane.kube.kinds import Object
 
@@ -45,6 +46,14 @@ def on_every_node(cluster: Cluster, name: str, container: Object, **spec: object
     return [
         kinds.SERVICE_ACCOUNT.new(name, NAMESPACE),
         kinds.DAEMON_SET.new(name, NAMESPACE, metadata=metadata, spec=pods(cluster, name, pod | spec) | rolling),
+    ]
+
+
+def api_variables(api: Address) -> list[Object]:
+    """Past the `kubernetes` Service: a call made before kube-proxy has run hangs for half a minute."""
+    return [
+        {"name": "KUBERNETES_SERVICE_HOST", "value": api.host},
+        {"name": "KUBERNETES_SERVICE_PORT", "value": str(api.port)},
     ]
 
 

@@ -77,10 +77,11 @@ def _pod(cluster: Cluster) -> Object:
         "name": NAME,
         "image": image(cluster),
         "args": ["-conf", "/etc/coredns/Corefile"],
+        "env": addons.api_variables(cluster.site.nodes) if cluster.site.nodes else [],
         "ports": [{"name": name, "containerPort": port, "protocol": protocol} for name, port, protocol in _PORTS],
         "volumeMounts": [{"name": "config", "mountPath": "/etc/coredns", "readOnly": True}],
         "resources": {"requests": {"cpu": "50m", "memory": "70Mi"}},
-        "readinessProbe": {"httpGet": {"path": "/ready", "port": 8181}, "periodSeconds": 2, "timeoutSeconds": 5},
+        "readinessProbe": {"httpGet": {"path": "/ready", "port": 8181}, "periodSeconds": 1, "timeoutSeconds": 5},
         "livenessProbe": {"httpGet": {"path": "/health", "port": 8080}, "initialDelaySeconds": 60, "timeoutSeconds": 5},
         "securityContext": addons.UNPRIVILEGED | capabilities,
     }

@@ -27,12 +27,7 @@ def _objects(cluster: Cluster) -> list[Object]:
             "--conntrack-max-per-core=0",  # the table's size is the kernel's, which a node may share with its host
             *(["--oom-score-adj=0"] if cluster.spec.platform.local else []),  # no dearer than the host's programs
         ],
-        "env": [
-            addons.from_field("NODE_NAME", "spec.nodeName"),
-            # The `kubernetes` Service leads nowhere until this program has run.
-            {"name": "KUBERNETES_SERVICE_HOST", "value": api.host},
-            {"name": "KUBERNETES_SERVICE_PORT", "value": str(api.port)},
-        ],
+        "env": [addons.from_field("NODE_NAME", "spec.nodeName"), *addons.api_variables(api)],
         "resources": {"requests": {"cpu": "25m", "memory": "32Mi"}},
         "securityContext": {"privileged": True},
         "volumeMounts": [{"name": "lock", "mountPath": _LOCK}],
