@@ -3,12 +3,14 @@
 import pytest
 
 from hostplane import __version__, documents
+from hostplane.api.pool import POOL
 from hostplane.api.resources import RESOURCES
 from hostplane.cli import operator
 from hostplane.kube import kinds
 from hostplane.kube.client import Client
 from hostplane.kube.objects import is_true
 from hostplane.management.installing import CHART, NAME, NAMESPACE
+from hostplane.operator import binding
 from hostplane.programs import helm
 from hostplane.runtimes.pods import manifests, names
 from hostplane.testing.throwaway import throwaway
@@ -139,6 +141,14 @@ async def test_uninstall_refuses_while_a_cluster_exists(command, admin):
     await command("delete", "kept", "--yes")
     assert (await command.attempt("uninstall")).status == 2
     assert await admin.find(kinds.DEPLOYMENT, NAME, NAMESPACE)
+
+
+async def test_uninstall_refuses_while_a_pool_holds_a_spare(command, admin):
+    pool = await admin.create(POOL.new("warm", spec={"size": 1}))
+    await admin.create(kinds.NAMESPACE.new("hostplane-spare", metadata=binding.marks(pool)))
+    result = await command.attempt("uninstall", "--yes")
+    assert result.status == 1
+    assert "ClusterPool warm" in result.err
 
 
 async def test_the_embedded_cluster_is_never_installed_into(tmp_path):

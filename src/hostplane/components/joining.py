@@ -3,7 +3,7 @@
 import json
 
 from hostplane.components import rbac
-from hostplane.components.component import API_SERVER, Cluster, Component
+from hostplane.components.component import API_SERVER, CLUSTER_CA, Cluster, Component
 from hostplane.kube import kinds
 from hostplane.kube.config import Config
 from hostplane.kube.kinds import Object
@@ -17,7 +17,8 @@ DOMAIN = "cluster.local"
 _CERTIFICATES = "certificates.k8s.io"
 
 
-def kubelet_config(cluster: Cluster) -> Object:
+def kubelet_config(dns_address: str, *, verified: bool) -> Object:
+    """All that does not depend on the host. A kubelet that the API server verifies asks for a serving certificate."""
     return {
         "apiVersion": "kubelet.config.k8s.io/v1beta1",
         "kind": "KubeletConfiguration",
@@ -27,11 +28,10 @@ def kubelet_config(cluster: Cluster) -> Object:
             "x509": {"clientCAFile": "/etc/kubernetes/pki/ca.crt"},
         },
         "authorization": {"mode": "Webhook"},
-        "cgroupDriver": "systemd",
-        "clusterDNS": [cluster.spec.networking.dns_address],
+        "clusterDNS": [dns_address],
         "clusterDomain": DOMAIN,
         "rotateCertificates": True,
-        "serverTLSBootstrap": cluster.spec.platform.has_machines,  # there the API server verifies kubelets
+        "serverTLSBootstrap": verified,
     }
 
 
@@ -44,7 +44,8 @@ def _cluster_info(cluster: Cluster) -> list[Object]:
     if not cluster.site.nodes:
         return []
     namespace, name = CLUSTER_INFO
-    section = Config(cluster.site.nodes.url, ca=cluster.ca).cluster_section()
+    # The signer alone: a node that joined during a rotation would otherwise trust the old CA for ever.
+    section = Config(cluster.site.nodes.url, ca=cluster.keys.authority(CLUSTER_CA).certificate).cluster_section()
     kubeconfig = {"apiVersion": "v1", "kind": "Config", "clusters": [{"name": "", "cluster": section}]}
     reading = rbac.allow("get", "configmaps", names=name)
     return [
@@ -66,11 +67,13 @@ def _configs(cluster: Cluster) -> list[Object]:
             "serviceSubnet": ",".join(networking.service_cidrs),
         },
     }
+    kubelet = kubelet_config(networking.dns_address, verified=cluster.spec.platform.has_machines)
+    kubelet["cgroupDriver"] = "systemd"
     reading = rbac.allow("get", "configmaps", names="kubeadm-config kubelet-config")
     readers = rbac.group(BOOTSTRAPPERS), rbac.group("system:nodes")  # the latter for `kubeadm upgrade node`
     return [
         kinds.CONFIG_MAP.new("kubeadm-config", "kube-system", data={"ClusterConfiguration": json.dumps(kubeadm)}),
-        kinds.CONFIG_MAP.new("kubelet-config", "kube-system", data={"kubelet": json.dumps(kubelet_config(cluster))}),
+        kinds.CONFIG_MAP.new("kubelet-config", "kube-system", data={"kubelet": json.dumps(kubelet)}),
         *rbac.grant("hostplane:node-config", [reading], *readers, namespace="kube-system"),
     ]
 

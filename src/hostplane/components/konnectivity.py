@@ -29,7 +29,7 @@ def _workloads(cluster: Cluster) -> list[Workload]:
     if site.egress != "GRPC":
         return []
     replicas = apiserver.COMPONENT.workloads(cluster)[0].replicas
-    neighbour = cluster.access(Address("127.0.0.1", site.ports[API_SERVER]).url, _USER)
+    neighbour = replace(cluster.own_access(_USER), server=Address("127.0.0.1", site.ports[API_SERVER]).url)
     hosts = [site.tunnel.host if site.tunnel else SERVER]
     server = Workload(
         name=SERVER,
@@ -38,7 +38,7 @@ def _workloads(cluster: Cluster) -> list[Workload]:
         flags={**_server_flags(cluster, replicas), **cluster.extra_flags(SERVER)},
         files={
             "serving.pem": pem(cluster.keys.leaf(CLUSTER_CA, SERVER, hosts=hosts, client=False)),  # read only once
-            "kubeconfig": replace(neighbour, server_name=site.host(API_SERVER)).kubeconfig("cluster"),
+            "kubeconfig": neighbour.kubeconfig("cluster"),
         },
         ports=[PORT],
         # Its /readyz waits for an agent, and so would keep a cluster without workers from starting.

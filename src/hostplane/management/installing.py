@@ -3,6 +3,7 @@
 import asyncio
 import json
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from hostplane.api import reasons
@@ -13,9 +14,10 @@ from hostplane.kube import kinds
 from hostplane.kube.client import Client, NotFoundError
 from hostplane.kube.informer import Informer
 from hostplane.kube.kinds import Object
-from hostplane.kube.objects import Key, dig
+from hostplane.kube.objects import Key, labels
 from hostplane.kube.tasks import alongside
 from hostplane.management import definitions
+from hostplane.operator.binding import BOUND_UID
 from hostplane.programs import helm
 from hostplane.runtimes.pods import health, manifests, names
 from hostplane.runtimes.pods.settings import Settings
@@ -80,17 +82,17 @@ async def until_running(client: Client, timeout: float, say: Callable[[str], Non
 
 
 async def dependants(client: Client) -> list[str]:
-    """What could never be deleted once the operator is gone."""
-    found = []
-    for kind in (resource.kind for resource in RESOURCES):
-        try:
-            objects = await client.list_all(kind)
-        except NotFoundError:
-            continue
-        found += [
-            f"{kind.name} {Key.of(each)}" for each in objects if kind == HCP or dig(each, "metadata", "finalizers")
-        ]
-    return found
+    """Clusters, pools that hold spares, and whatever else could never be deleted once the operator is gone."""
+    holders = {labels(each)[BOUND_UID] for each in await client.list_all(kinds.NAMESPACE, labels=BOUND_UID)}
+    objects = []
+    for resource in RESOURCES:
+        with suppress(NotFoundError):
+            objects += await client.list_all(resource.kind)
+    return [
+        f"{each['kind']} {Key.of(each)}"
+        for each in objects
+        if each["kind"] == HCP.name or each["metadata"].get("finalizers") or each["metadata"]["uid"] in holders
+    ]
 
 
 async def uninstall(client: Client) -> None:

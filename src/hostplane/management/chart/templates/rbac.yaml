@@ -35,10 +35,13 @@ rules:
   - apiGroups: [scheduling.k8s.io]
     resources: [priorityclasses]
     verbs: [list, watch, create, patch]
-  # A patch makes a pod see new certificates at once, and a lost etcd member is replaced with its volume.
+  # A patch makes a pod see new certificates at once, and an etcd member whose log shows lost data is replaced.
   - apiGroups: [""]
     resources: [pods]
     verbs: [get, list, watch, patch, delete]
+  - apiGroups: [""]
+    resources: [pods/log]
+    verbs: [get]
   - apiGroups: [""]
     resources: [persistentvolumeclaims]
     verbs: [get, list, watch, delete]
