@@ -2,7 +2,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from hostplane.kube.client import Client
-from hostplane.testing.throwaway import throwaway
+from hostplane.testing import cluster
 from tests.support.command import Hostplane
 
 settings.register_profile(
@@ -14,8 +14,8 @@ settings.load_profile("seeded")
 @pytest.fixture(scope="session")
 async def bare_cluster():
     """A real etcd and API server that tests share. No controller runs, so nothing is collected or scheduled."""
-    async with throwaway(without=["kube-controller-manager", "kube-scheduler"]) as cluster:
-        yield cluster
+    async with cluster(without=["kube-controller-manager", "kube-scheduler"]) as running:
+        yield running
 
 
 @pytest.fixture(scope="session")

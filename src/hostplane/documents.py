@@ -80,6 +80,24 @@ def load_one(data: bytes, source: str) -> Document:
     return documents[0] if documents else {}
 
 
+def load_objects(data: bytes, source: str) -> list[Document]:
+    """Kubernetes objects, with each `kind: List` taken apart."""
+    loaded = load_all(data, source)
+    lists = [(each.get("items") or []) if each.get("kind") == "List" else [each] for each in loaded]
+    if not all(isinstance(items, list) and all(isinstance(item, dict) for item in items) for items in lists):
+        raise InputError(f"{source}: the items of a List must be objects")
+    return [item for items in lists for item in items]
+
+
+def files(path: Path) -> list[Path]:
+    """The file, or the YAML and JSON files in the folder."""
+    return (
+        sorted(each for each in path.iterdir() if each.suffix in (".yaml", ".yml", ".json"))
+        if path.is_dir()
+        else [path]
+    )
+
+
 def load_file(path: Path) -> Document:
     return load_one(read(path), str(path))
 

@@ -5,11 +5,10 @@ import os
 
 import pytest
 
+import hostplane.testing
 from hostplane.api import flags, versions
-from hostplane.api.cluster import Spec
 from hostplane.kube import kinds
 from hostplane.kube.client import Client
-from hostplane.testing.throwaway import throwaway
 from tools import known_flags
 
 
@@ -21,23 +20,19 @@ async def check_watches(kube):
         assert json.loads(await anext(lines))["type"] == "ADDED"
 
 
-@pytest.mark.parametrize("minor", versions.PATCHES)
-async def test_each_version_runs_and_takes_the_flags_and_gates_that_we_list(minor):
-    async with throwaway(Spec(version=minor)) as cluster, Client(cluster.config) as kube:
-        assert (await kube.request("GET", "/version"))["gitVersion"] == f"v{versions.PATCHES[minor]}"
+@pytest.mark.parametrize("kube_version", versions.PATCHES, indirect=True)
+async def test_each_version_runs_and_takes_the_flags_and_gates_that_we_list(kube_cluster, kube_version):
+    async with Client(kube_cluster.config) as kube:
+        assert (await kube.request("GET", "/version"))["gitVersion"] == f"v{versions.PATCHES[kube_version]}"
         await check_watches(kube)
-        listed, real = flags.known(minor), await known_flags.known(cluster.version, kube)
-    assert real == listed
+        assert await known_flags.known(kube_cluster.version, kube) == flags.known(kube_version)
 
 
 @pytest.mark.by_hand
 async def test_an_etcd_that_the_user_supplies(monkeypatch):
-    """ETCD_FOLDER holds an etcd of 3.5 or 3.6."""
-    monkeypatch.setenv("HOSTPLANE_PROGRAMS", os.environ["ETCD_FOLDER"])
-    async with throwaway() as cluster, Client(cluster.config) as kube:
-        assert json.loads((cluster.folder / "site.json").read_text())["etcd_path"].startswith(os.environ["ETCD_FOLDER"])
+    """ETCD_FOLDER holds an etcd of 3.5 or 3.6. The lab's tests run on 3.5."""
+    monkeypatch.setenv("HOSTPLANE_PROGRAMS", folder := os.environ["ETCD_FOLDER"])
+    async with hostplane.testing.cluster() as cluster, Client(cluster.config) as kube:
+        assert json.loads((cluster.folder / "site.json").read_text())["etcd_path"].startswith(folder)
         await check_watches(kube)
-        assert (
-            'kubernetes_feature_enabled{name="WatchList",stage="BETA"} 1'
-            in (await kube.send("GET", "/metrics")).decode()
-        )
+        assert b'feature_enabled{name="WatchList",stage="BETA"} 1' in await kube.send("GET", "/metrics")

@@ -1,4 +1,5 @@
 import asyncio
+from pathlib import Path
 
 import aiohttp
 import pytest
@@ -8,10 +9,12 @@ from hostplane.kube import kinds
 from hostplane.kube.client import Client
 from hostplane.kube.config import Config
 from hostplane.kube.informer import Informer
+from hostplane.kube.kinds import Kind
 from hostplane.kube.objects import Key, labels
 from hostplane.kube.serving import health_app, serving
 from hostplane.kube.tasks import alongside, settle
 from hostplane.runtimes.processes import ports
+from hostplane.testing import preloading
 from tests.support.relay import relayed
 from tests.support.waiting import eventually
 
@@ -64,17 +67,20 @@ async def test_a_silent_stall_fails_health_and_ends_with_what_was_missed(api, na
 
 
 async def test_an_expired_version_leads_to_a_new_list(api, namespace, caplog):
-    await api.create(config_map("first", namespace))
-    informer = Informer(api, kinds.CONFIG_MAP, namespace)
+    """A CRD's cache begins when the CRD does, so it cannot serve a watch from the cluster's first version."""
+    kind = Kind("example.com/v1", "Greeting", "greetings")
+    crd = preloading.read([Path(__file__).parents[2] / "examples/kopf-operator/crd.yaml"])
+    await preloading.apply(api, [*crd, kind.new("first", namespace)])
+    informer = Informer(api, kind, namespace)
 
     def fall_behind(old, new):
         if Key.of(new).name == "first":
-            informer._version = 1  # older than anything that the API server's cache holds
+            informer._version = 1
 
     informer.on_change(fall_behind)
     async with alongside(informer.run()):
         await eventually(lambda: "too old resource version" in caplog.text)
-        await api.create(config_map("new", namespace))
+        await api.create(kind.new("new", namespace))
         await eventually(lambda: names(informer) == {"first", "new"} and informer.problem is None)
 
 

@@ -18,9 +18,7 @@ async def command(target: Target, name: str, arguments: Sequence[str]) -> None:
     async with target.connect() as client:
         resource = await target.cluster(client, name)
         config = await admin_config(client, resource)
-    own = catalog.supplied("kubectl")[:1]  # any version near the cluster's will do
-    found = own or (await catalog.ensure(["kubectl"], resource["status"]["version"], target.progress.download)).values()
-    kubectl = str(next(iter(found)).path)
+    kubectl = str(await catalog.kubectl(resource["status"]["version"], target.progress.download))
     target.progress.clear()
     # The key stays in memory, in a file that kubectl inherits and that its plugins can open too.
     kubeconfig = os.memfd_create("kubeconfig", 0)

@@ -81,6 +81,11 @@ async def ensure(programs: Iterable[str], kubernetes: str = "", progress: Progre
     return {program: copy or _fetched(program, kubernetes) for program, copy in found.items()}
 
 
+async def kubectl(kubernetes: str, progress: Progress | None = None) -> Path:
+    """The user's own will do whatever its version, as it need only be near the cluster's."""
+    return (supplied("kubectl") or [(await ensure(["kubectl"], kubernetes, progress))["kubectl"]])[0].path
+
+
 def _fetched(program: str, kubernetes: str) -> Found:
     if copy := find(program, kubernetes):
         return copy

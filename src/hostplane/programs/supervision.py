@@ -53,6 +53,7 @@ class Supervision:
 
     def __init__(self, home: Path, *, owner: int | None = None, disposable: bool = False) -> None:
         self.home = home
+        self._child: processes.Process | None = None
         self._options = [f"--owner={owner}"] * bool(owner) + ["--disposable"] * disposable
 
     async def start(self) -> None:
@@ -67,7 +68,7 @@ class Supervision:
                 child = processes.detach(command, {}, self.home, log)
             await asyncio.sleep(0.005)
         if child and child.poll() is None:
-            processes.Process(child.pid, child)  # reaps it, should it end before we do
+            self._child = processes.Process(child.pid, child)
 
     async def stop(self) -> None:
         """Stop every program, also those that a killed supervisor left, and wait until they are gone."""
@@ -75,6 +76,8 @@ class Supervision:
             await self.start()
             with suppress(SupervisorGoneError):
                 await self._ask(Request("stop"))
+            if self._child:
+                await self._child.ended.wait()
 
     async def put(self, group: str, programs: list[Program]) -> dict[str, State]:
         return (await self._change(Request("put", group, programs)))[group]

@@ -13,22 +13,30 @@ from hostplane.errors import HostplaneError
 
 LOOPBACK = "127.0.0.1"
 _PORTS = range(12000, 30000)  # below NodePorts, and below those that Linux gives to outgoing connections
+_SWEPT = 16  # entries of the ledger that each claim checks, so that it never grows far beyond what is in use
 
 
 def claim(owner: Path, wanted: int = 0) -> int:
     """A free port, reserved for as long as the folder `owner` exists."""
     ledger = _ledger(owner)
+    entries = list(ledger.iterdir())
+    for entry in random.sample(entries, min(len(entries), _SWEPT)):
+        _drop_if_stale(entry)
     for port in [wanted] if wanted else random.sample(_PORTS, 1000):
         entry = ledger / str(port)
         if _is_free(port):
-            if entry.is_symlink() and not os.path.exists(entry):  # noqa: PTH110 (pathlib's fails on a private folder)
-                entry.unlink(missing_ok=True)
+            _drop_if_stale(entry)
             with suppress(FileExistsError):
                 entry.symlink_to(owner)
                 return port
     if wanted:
         raise HostplaneError(f"the port {wanted} is in use, or belongs to a cluster that still exists")
     raise HostplaneError(f"no port is free between {_PORTS[0]} and {_PORTS[-1]}")
+
+
+def _drop_if_stale(entry: Path) -> None:
+    if entry.is_symlink() and not os.path.exists(entry):  # noqa: PTH110 (pathlib's fails on a private folder)
+        entry.unlink(missing_ok=True)
 
 
 def _ledger(owner: Path) -> Path:
