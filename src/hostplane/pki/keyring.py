@@ -61,7 +61,8 @@ class Keyring(msgspec.Struct, dict=True):
         self, authority: str, user: str, *, groups: Sequence[str] = (), hosts: Sequence[str] = (), client: bool = True
     ) -> Pair:
         """A certificate, issued anew if the request or its signer has changed or it is due for renewal."""
-        name, signer = f"{authority}/{user}", self.authority(authority)
+        # A program may sign in under the name with which it also serves.
+        name, signer = f"{authority}/{user}{'' if client else '/serving'}", self.authority(authority)
         request = repr((list(groups), sorted(set(hosts)), client, self.lifetime, signer.certificate[-80:]))
         held = self.leaves.get(name)
         if held is None or held.request != request or held.renewal <= time.time():
