@@ -1,12 +1,15 @@
 """Calling helm, so that it sees no cluster, repository or plugin but those that it is given."""
 
 import asyncio
+import ctypes
 import json
 import os
+import resource
 import signal
 import tempfile
 from collections.abc import Mapping
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from subprocess import PIPE
 from typing import Any
@@ -14,6 +17,10 @@ from typing import Any
 from hostplane.errors import HostplaneError
 from hostplane.programs import catalog
 
+MAX_MEMORY = 2**30  # a template, or a hosted cluster's answers, could otherwise take all of the machine's
+
+# PR_SET_PDEATHSIG. Left alive, it could go on installing what a killed operator's successor has removed.
+_DIE_WITH_CALLER = partial(ctypes.CDLL(None).prctl, 1, signal.SIGKILL)
 _AMBIENT = ("HELM_", "KUBECONFIG", "KUBERNETES_SERVICE_")  # the last would lead it to the cluster that we run in
 _FOLDERS = ("HELM_CACHE_HOME", "HELM_CONFIG_HOME", "HELM_DATA_HOME", "KUBECACHEDIR", "TMPDIR")
 _GRACE = 5  # seconds in which helm marks its release failed; one that is left pending blocks the next upgrade
@@ -29,11 +36,12 @@ async def run(
     kubeconfig: str = "",
     values: Mapping[str, Any] | None = None,
     timeout: float = 300,
+    plugins: Path | None = None,
     progress: catalog.Progress | None = None,
 ) -> str:
     """helm's output. `kubeconfig` is the text of one; neither it nor `values` reaches a disk or a command line.
 
-    helm is fetched if need be. Put `--` before arguments that a user wrote.
+    `plugins` is a folder of them. helm is fetched if need be. Put `--` before arguments that a user wrote.
     """
     helm = (await catalog.ensure(["helm"], progress=progress))["helm"].path
     end = arguments.index("--") if "--" in arguments else len(arguments)
@@ -50,11 +58,15 @@ async def run(
             stdin=PIPE,
             stdout=PIPE,
             stderr=PIPE,
-            env=_environment(Path(folder)) | {"KUBECONFIG": f"/proc/self/fd/{access.fileno()}"},
+            env=_environment(Path(folder))
+            | {"KUBECONFIG": f"/proc/self/fd/{access.fileno()}", "HELM_PLUGINS": str(plugins or folder)},
             pass_fds=[access.fileno()],
-            process_group=0,
+            start_new_session=True,
+            preexec_fn=_DIE_WITH_CALLER,
         )
         try:
+            with suppress(ProcessLookupError):
+                resource.prlimit(process.pid, resource.RLIMIT_DATA, (MAX_MEMORY, MAX_MEMORY))
             async with asyncio.timeout(timeout):
                 output, errors = await process.communicate(b"" if values is None else json.dumps(values).encode())
         except TimeoutError:
