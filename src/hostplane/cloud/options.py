@@ -70,6 +70,7 @@ class Options:
     node_filter_requirements: str = flag(str, "", "A label selector for the Nodes to manage.")
     configure_cloud_routes: bool = flag(boolean, "true", "Route each Node's pod ranges to it.")
     route_reconciliation_period: float = flag(duration, "10s", "How often the route table is checked for drift.")
+    route_marker: str = flag(str, "", "A ConfigMap in kube-system to keep for as long as there may be routes.")
     allocate_node_cidrs: bool = flag(boolean, "false", "Give each Node pod ranges out of --cluster-cidr.")
     cidr_allocator_type: str = flag(str, "RangeAllocator", "CloudAllocator takes mask sizes from scale sets' tags.")
     cluster_cidr: tuple[Network, ...] = flag(_networks, "", "The range of pod addresses, or one of each family.")

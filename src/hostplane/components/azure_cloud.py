@@ -58,6 +58,7 @@ def _workloads(cluster: Cluster) -> list[Workload]:
         "cloud-config": f"{folder}/{CONFIG}",
         "enable-dynamic-reloading": "true",
         "configure-cloud-routes": str(bool(azure.route_table_id)).lower(),
+        "route-marker": ROUTE_MARKER,
     }
     return [
         replace(

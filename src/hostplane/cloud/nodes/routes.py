@@ -1,5 +1,8 @@
 """The route controller: one write of the route table for any number of Nodes."""
 
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+
 from hostplane.azure.client import Resource
 from hostplane.azure.errors import ArmError
 from hostplane.azure.ids import same_id
@@ -26,6 +29,7 @@ class Router(Controller):
         super().__init__(context)
         self.watch(context.nodes, _interest)
         self._setbacks = Setbacks()
+        self._marked: bool | None = None
 
     async def reconcile(self, cloud: Cloud) -> float:
         nodes = {facts.name(node): node for node in self.context.nodes.values() if facts.pod_ranges(node)}
@@ -65,12 +69,33 @@ class Router(Controller):
 
         rejected = {}
         try:
-            await attempt(set())
+            async with self._marker(routed=bool(others)):
+                await attempt(set())
         except ArmError as error:
             if not is_rejection(error):
                 raise
             rejected = await sift([sorted(wanted.keys() - held)], attempt)
         return table, rejected
+
+    @asynccontextmanager
+    async def _marker(self, *, routed: bool) -> AsyncIterator[None]:
+        """Around a write. It comes before the first route and goes after the last, for whoever deletes the cluster."""
+        if not (name := self.options.route_marker):
+            yield
+            return
+        marker, before = kinds.CONFIG_MAP.new(name, "kube-system"), self._marked
+        self._marked = None  # an answer may be lost
+        if routed and not before:
+            await self.kube.apply(marker)
+        try:
+            yield
+        except ArmError as error:
+            about = kinds.CONFIG_MAP.new(name, "kube-system", metadata={"uid": ""})
+            self.events.warning(about, "FailedToUpdateRoutes", str(error))
+            raise
+        if not routed and before is not False:
+            await self.kube.delete(kinds.CONFIG_MAP, name, "kube-system")
+        self._marked = routed
 
     async def _write(self, cloud: Cloud, wanted: dict[str, Hops], held: set[str]) -> Resource:
         config = cloud.config

@@ -19,6 +19,7 @@ from hostplane.runtimes.pods import manifests
 from hostplane.runtimes.runtime import Hosted, id_of
 
 _NAME = "door"
+_LINGER = 30  # seconds; kube-proxy and load balancers go on sending callers for a while
 _MANAGED_BY, _MANAGER = "endpointslice.kubernetes.io/managed-by", "hostplane.dev"
 
 
@@ -49,7 +50,7 @@ class Doorways:
 
     async def close(self, cluster: Hosted, server: Address | None) -> None:
         """Callers that are held go to `server`."""
-        self.doors.release(cluster.id, server)
+        self.doors.release(cluster.id, server, _LINGER)
         if self.slices.get(_NAME, cluster.namespace_name):
             await self._client.delete(kinds.ENDPOINT_SLICE, _NAME, cluster.namespace_name)
 
