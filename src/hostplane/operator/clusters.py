@@ -20,6 +20,7 @@ from hostplane.operator import (
     etcd_members,
     expiry,
     extensions,
+    machine_admission,
     rotation,
     running,
     sleep,
@@ -40,6 +41,7 @@ STEPS: list[type[Step]] = [
     etcd_members.EtcdMembers,
     etcd_care.EtcdCare,
     extensions.Extensions,
+    machine_admission.MachineAdmission,
 ]
 
 FINALIZER = "hostplane.dev/cluster"
