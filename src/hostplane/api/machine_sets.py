@@ -28,6 +28,7 @@ class Selector(Model, frozen=True):
 
 class Template(Model, frozen=True):
     spec: MachineSpec
+    """The spec of each Machine."""
     metadata: Metadata = Metadata()
     """The labels and annotations of each Machine."""
 
@@ -85,7 +86,9 @@ class RollingUpdate(Model, frozen=True):
 
 class Strategy(Model, frozen=True):
     type: Literal["RollingUpdate"] = "RollingUpdate"
+    """The only one there is."""
     rolling_update: RollingUpdate = RollingUpdate()
+    """The limits that a rollout keeps to."""
 
 
 class DeploymentSpec(_Spec, frozen=True):

@@ -57,6 +57,7 @@ class ProviderConfig(Model, frozen=True):
     cloud_provider_spec: dict[str, Any] = {}
     """The provider's own settings."""
     operating_system: str = ""
+    """Such as ubuntu. A provider refuses those that it does not support."""
     operating_system_spec: dict[str, Any] = {}
     ssh_public_keys: tuple[str, ...] = ()
     """Lines of an authorized_keys file."""
@@ -78,6 +79,7 @@ class MachineSpec(Model, frozen=True):
     taints: tuple[Taint, ...] = ()
     """The taints that the Node starts with."""
     versions: Versions = Versions()
+    """What the machine runs."""
     provider_id: str = msgspec.field(name="providerID", default="")
     """The instance, once it exists."""
 

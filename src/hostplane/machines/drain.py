@@ -1,5 +1,6 @@
 """Moving pods off a Node whose Machine was deleted."""
 
+import itertools
 import time
 
 from hostplane.api.machines import DRAIN_TIMEOUT, SKIP_DRAIN
@@ -72,10 +73,12 @@ def must_leave(pod: Object, began: str, now: float) -> bool:
 
 def _has_refuge(world: World) -> bool:
     """Whether pods have anywhere to go, now or soon. If not, a budget would hold the Machine and protect nothing."""
-    owners = (*world.deployments.values(), *world.sets.values())
-    if any(each["spec"]["replicas"] and not is_deleting(each) for each in owners):
-        return True
-    return any(not is_deleting(each) for each in world.machines.values()) or any(
+    topmost = itertools.chain(
+        world.deployments.values(),
+        (each for each in world.sets.values() if not world.sets_of.parent(each)),
+        (each for each in world.machines.values() if not world.machines_of.parent(each)),
+    )
+    return any(each["spec"].get("replicas", 1) and not is_deleting(each) for each in topmost) or any(
         not dig(node, "spec", "unschedulable") and not world.machines_by_node[Key.of(node).name]
         for node in world.nodes.values()
     )

@@ -161,7 +161,8 @@ class Lifecycle:
         self._looked[uid(machine)] = time.monotonic()
         if not _provider_id(machine):
             machine = await self._world.patch(machine, {"spec": {"providerID": instance.provider_id}})
-        addresses = sorted(map(model.write, instance.addresses), key=lambda each: (each["type"], each["address"]))
+        ips_first = sorted(instance.addresses, key=lambda each: (not each.type.endswith("IP"), each.type, each.address))
+        addresses = [model.write(each) for each in ips_first]
         return machine | {"status": machine.get("status", {}) | {"addresses": addresses}}
 
     async def _link(self, machine: Object, node: Object) -> float | None:
