@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: setup demo lint test test-lab test-by-hand bench bench-lab
+.PHONY: setup demo lint test test-lab test-by-hand reference bench bench-lab
 
 setup: .venv/installed
 
@@ -30,6 +30,14 @@ test: setup
 test-lab: setup
 	tools/install-lab.sh
 	$(BIN)/python -m tests.lab.sandbox pytest -m 'lab and not by_hand'
+
+test-by-hand: setup
+	tools/install-lab.sh
+	$(BIN)/pytest -m 'by_hand and not lab'
+	$(BIN)/python -m tests.lab.sandbox pytest -m 'by_hand and lab'
+
+reference: setup
+	$(BIN)/python -m tools.reference
 
 bench: setup
 	$(BIN)/python -m bench $(OPTIONS)

@@ -48,6 +48,7 @@ COMMANDS = {
         "up": "Start the embedded management cluster and all its clusters.",
         "down": "Stop every process, and keep the data.",
         "use": "Choose the management cluster that commands go to.",
+        "doctor": "Check this machine or a management cluster, and say how to mend it.",
         "completion": "Print a script that completes commands in your shell.",
     },
     "Long-running programs": {

@@ -30,7 +30,7 @@ class Sleep(Step):
         elif not _may_sleep(current):
             if record.sleep == "asleep":
                 record.sleep = "drowsy"
-        elif record.sleep == "asleep" or (record.etcd_formed and not record.spec.platform.has_machines):
+        elif not (record.etcd_formed and record.spec.platform.has_machines):
             record.sleep = "asleep"
         if record.sleep == "asleep":
             current.scope = "nothing"
