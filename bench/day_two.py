@@ -26,7 +26,13 @@ async def run(report, options):
             async with hostplane.client("a") as client:
                 await fill(client, count)
                 gap, _ = await _watch(client.config, hostplane("upgrade", "a", "--version", "1.34"))
-                report.add(f"Upgrade, {size}: longest wait for an answer", gap, baseline=start, against="a bare API server start", ratio_at_most=1.5)
+                report.add(
+                    f"Upgrade, {size}: longest wait for an answer",
+                    gap,
+                    baseline=start,
+                    against="a bare API server start",
+                    ratio_at_most=1.5,
+                )
                 _, failed = await _watch(client.config, hostplane("rotate", "a"))
                 report.add(f"`rotate`, {size}: failed requests", failed, "", at_most=0)
             report.add(f"`rotate --ca`, {size}", await seconds(hostplane("rotate", "a", "--ca")))

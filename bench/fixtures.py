@@ -34,4 +34,9 @@ async def run(report, options):
         report.add("Later ones, with tests of 1.5 floors", max((await setups(4, floor * 1.5))[1:]), at_most=0.1)
         file.write_text("def test_it(): pass")
         without = await median(lambda: seconds(pytest("-p", "no:hostplane")), 5)
-        report.add("A pytest run that uses no cluster", await median(lambda: seconds(pytest()), 5), baseline=without, against="without the plugin")
+        report.add(
+            "A pytest run that uses no cluster",
+            await median(lambda: seconds(pytest()), 5),
+            baseline=without,
+            against="without the plugin",
+        )

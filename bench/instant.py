@@ -37,11 +37,19 @@ async def run(report, options):
             await hostplane("wake", "a")
             return taken
 
-        report.add("`create` from the pool", await median(claim, 3), baseline=floor, against="the floor", ratio_at_most=0.2)
+        report.add(
+            "`create` from the pool", await median(claim, 3), baseline=floor, against="the floor", ratio_at_most=0.2
+        )
         await hostplane("pool", "set", "--size", "0")
         await hostplane("create", "a")
         config = await hostplane.config("a")
-        report.add("First answer from a sleeping cluster", await median(wake, 3), baseline=floor, against="the floor", ratio_at_most=1.25)
+        report.add(
+            "First answer from a sleeping cluster",
+            await median(wake, 3),
+            baseline=floor,
+            against="the floor",
+            ratio_at_most=1.25,
+        )
         await hostplane("sleep", "a")
         await _sleepers(report, hostplane)
 
@@ -52,7 +60,15 @@ async def _sleepers(report, hostplane):
     async with hostplane.client() as client:
         for index in range(SLEEPERS):
             await client.create(HCP.new(f"s{index}", "default", spec={"asleep": True}))
-            await waiting.until(client, HCP, f"s{index}", "default", holds=lambda each: condition(each, "Ready").get("reason") == "Asleep")
+            await waiting.until(
+                client,
+                HCP,
+                f"s{index}",
+                "default",
+                holds=lambda each: condition(each, "Ready").get("reason") == "Asleep",
+            )
     grown = (operator.memory_info().rss - memory) / 2**20
     report.add(f"{SLEEPERS} sleeping clusters: the operator's growth", grown, "MiB", at_most=20)
-    report.add(f"{SLEEPERS} sleeping clusters: processes", len(processes_under(hostplane.home)) - processes, "", at_most=0)
+    report.add(
+        f"{SLEEPERS} sleeping clusters: processes", len(processes_under(hostplane.home)) - processes, "", at_most=0
+    )

@@ -19,7 +19,9 @@ def pages():
 
 def commands():
     top = click.Context(root, info_name="hostplane")
-    intro = f"# Commands\n\n{NOTICE} Commands that talk to a management cluster take these, before or after their name:\n"
+    intro = (
+        f"# Commands\n\n{NOTICE} Commands that talk to a management cluster take these, before or after their name:\n"
+    )
     shared = _options(top, [each for each in root.params if each.name in SHARED])
     return "\n".join([intro, shared, *(section for name in root.list_commands(top) for section in _command(top, name))])
 
@@ -30,7 +32,12 @@ def _command(parent, name):
     usage = " ".join([ctx.command_path, *command.collect_usage_pieces(ctx)])
     own = [each for each in command.params if each.name not in SHARED or name == "operator"]
     text = " ".join(command.help.split())
-    yield "\n".join([f"## {ctx.command_path.removeprefix('hostplane ')}\n", f"    {usage}\n", f"{text}\n", _options(ctx, own)]).rstrip() + "\n"
+    yield (
+        "\n".join(
+            [f"## {ctx.command_path.removeprefix('hostplane ')}\n", f"    {usage}\n", f"{text}\n", _options(ctx, own)]
+        ).rstrip()
+        + "\n"
+    )
     for inner in command.list_commands(ctx) if isinstance(command, click.Group) else ():
         yield from _command(ctx, inner)
 
@@ -53,7 +60,9 @@ def resources():
 def _fields(schema, path, seen):
     for name, field in schema.get("properties", {}).items():
         inner, here = field.get("items", field), f"{path}{name}{'[]' * ('items' in field)}"
-        kind = " or ".join(inner.get("enum", [])) or ("map" if "additionalProperties" in inner else inner.get("type", "any"))
+        kind = " or ".join(inner.get("enum", [])) or (
+            "map" if "additionalProperties" in inner else inner.get("type", "any")
+        )
         default = f"`{json.dumps(field['default'])}`" if "default" in field and "properties" not in field else ""
         meaning = "Required. " * (name in schema.get("required", [])) + field["description"]
         first = seen.setdefault(json.dumps(inner.get("properties")), here) if inner.get("properties") else here

@@ -61,7 +61,7 @@ def command(
     **settings: Any,
 ) -> None:
     """`install` runs it in a pod. To run it by hand, `install --crds-only` is enough."""
-    from hostplane.operator.main import main  # `install` imports this module for its options alone
+    from hostplane.operator.main import LEASE_NAME, main  # `install` imports this module for its options alone
 
     before = click.get_current_context().find_root().params
     path = kubeconfig or before["kubeconfig"]
@@ -71,7 +71,7 @@ def command(
         return
     given = {field: value for field, value in settings.items() if value}
     chosen = Settings(namespace=Settings.namespace if path else access.namespace, **given)
-    lease = Key(lease_namespace, "hostplane-operator")
+    lease = Key(lease_namespace, LEASE_NAME)
     run_until_signalled(main(access, chosen, lease, (health_address, health_port), in_cluster=not path))
 
 

@@ -21,6 +21,7 @@ from hostplane.operator.main import LEASE_NAME
 from hostplane.operator.pools import SPARE
 from hostplane.programs import catalog, node_requirements
 from hostplane.runtimes.processes import health, limits
+from hostplane.runtimes.runtime import id_of
 
 _STORAGE_CLASS = Kind("storage.k8s.io/v1", "StorageClass", "storageclasses", namespaced=False)
 _GIB = 2**30
@@ -39,7 +40,9 @@ def _check(holds: object, good: str, bad: str, remedy: str, level: Literal["note
 
 def of_machine(home: Home) -> Iterator[Finding]:
     kernel = os.uname().release
-    yield _check(versions.numbers(kernel) >= (5, 3), f"Linux {kernel}", f"Linux {kernel} has no pidfds", "use 5.3 or later")
+    yield _check(
+        versions.numbers(kernel) >= (5, 3), f"Linux {kernel}", f"Linux {kernel} has no pidfds", "use 5.3 or later"
+    )
     for variable, folder in (("HOSTPLANE_HOME", home.path), ("HOSTPLANE_CACHE", catalog.cache_folder())):
         yield _of_folder(variable, folder)
     meminfo = dict(line.split(":") for line in Path("/proc/meminfo").read_text().splitlines())
@@ -47,7 +50,13 @@ def of_machine(home: Home) -> Iterator[Finding]:
     yield _check(free >= 1, memory, f"only {memory}", "each cluster takes 0.25 GiB: put some to sleep")
     yield from _of_programs()
     missing = node_requirements.missing_requirements()
-    yield _check(not missing, "local workers can run", f"local workers need {', '.join(missing)}", "see docs/local-workers.md", "note")
+    yield _check(
+        not missing,
+        "local workers can run",
+        f"local workers need {', '.join(missing)}",
+        "see docs/local-workers.md",
+        "note",
+    )
 
 
 def _of_folder(variable: str, folder: Path) -> Finding:
@@ -67,7 +76,9 @@ def _of_programs() -> Iterator[Finding]:
         return
     missing = ", ".join(name for name, copy in found.items() if not copy)
     remedy = "`create` fetches them; without a network, name a folder that holds them in HOSTPLANE_PROGRAMS"
-    yield _check(not missing, f"the programs of Kubernetes {version} are here", f"{missing} are not here yet", remedy, "note")
+    yield _check(
+        not missing, f"the programs of Kubernetes {version} are here", f"{missing} are not here yet", remedy, "note"
+    )
 
 
 async def of_embedded(home: Home) -> list[Finding]:
@@ -106,12 +117,18 @@ async def of_clusters(client: Client) -> AsyncIterator[Finding]:
         key, ready = Key.of(resource), condition(resource, "Ready")
         well = ready.get("status") == "True" or ready.get("reason") in reasons.AT_REST
         trouble = f"the cluster {key} is not ready: {ready.get('message', 'the operator has not seen it')}"
-        yield _check(well, f"the cluster {key} is {ready.get('reason')}", trouble, f"see `hostplane status {key.name} -n {key.namespace}`")
+        yield _check(
+            well,
+            f"the cluster {key} is {ready.get('reason')}",
+            trouble,
+            f"see `hostplane status {key.name} -n {key.namespace}`",
+        )
     uids = {each["metadata"]["uid"] for each in resources}
     for namespace in await client.list_all(kinds.NAMESPACE, labels=f"{binding.BOUND_UID},!{SPARE}"):
         if labels(namespace)[binding.BOUND_UID] not in uids and dig(namespace, "status", "phase") == "Active":
             name, former = Key.of(namespace).name, binding.resource_key(namespace)
-            yield Finding("problem", f"{name} holds the data of {former}, whose resource is gone", f"delete the namespace {name}")
+            remedy = f"delete that namespace; in an embedded one, also clusters/{id_of(name)} after `hostplane down`"
+            yield Finding("problem", f"{name} holds the data of {former}, whose resource is gone", remedy)
 
 
 async def _serves(client: Client, kind: Kind) -> bool:

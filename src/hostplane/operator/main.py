@@ -10,6 +10,8 @@ from hostplane.operator.operator import Operator
 from hostplane.runtimes.pods.runtime import PodRuntime
 from hostplane.runtimes.pods.settings import Settings
 
+LEASE_NAME = "hostplane-operator"
+
 
 async def main(config: Config, settings: Settings, lease: Key, listen: tuple[str, int], *, in_cluster: bool) -> None:
     """Until cancelled, or until the Lease is lost. A standby is healthy."""

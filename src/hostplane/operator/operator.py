@@ -10,7 +10,7 @@ from hostplane.kube.kinds import Object
 from hostplane.kube.objects import Key, labels
 from hostplane.kube.queue import Queue
 from hostplane.kube.tasks import alongside
-from hostplane.operator import binding, clusters
+from hostplane.operator import binding, clusters, metrics
 from hostplane.operator.context import Context
 from hostplane.operator.inputs import Inputs
 from hostplane.operator.pools import SPARE, Pools
@@ -65,7 +65,8 @@ class Operator:
             async with alongside(*caches, *workers, *(step.run() for step in self._clusters.steps)):
                 await context.resources.synced.wait()
                 self._unchecked = set(map(Key.of, context.resources.values()))
-                await self._queue.run()
+                with metrics.reporting(context.resources):
+                    await self._queue.run()
         finally:
             context.inputs.close()
 

@@ -2,22 +2,17 @@
 
 from typing import get_args
 
-from prometheus_client import Gauge
-
 from hostplane.components import worker_renewal
 from hostplane.components.progress import KeyRotation, RotationStep
 from hostplane.kube import kinds
 from hostplane.kube.kinds import Object
-from hostplane.kube.objects import Key, dig, is_true, timestamp
+from hostplane.kube.objects import dig, is_true, timestamp
 from hostplane.operator import machinery
 from hostplane.operator.context import Context, Pass, Running, Step
 from hostplane.operator.reencryption import Reencryption
 from hostplane.operator.status import listed
 from hostplane.operator.tenants import Tenant
 
-_EXPIRY = Gauge(
-    "hostplane_certificate_expiry_timestamp_seconds", "When a cluster's first certificate expires.", ["cluster"]
-)
 _MARK = "hostplane.dev/authority"
 _DOING = {
     "trust": "trusting the new keys beside the old",
@@ -31,7 +26,6 @@ _DOING = {
 class Rotations(Step):
     def __init__(self, context: Context) -> None:
         super().__init__(context)
-        self._names: dict[str, str] = {}
         self._reencryption = Reencryption(context.wake)
 
     async def before(self, current: Pass) -> None:
@@ -46,8 +40,6 @@ class Rotations(Step):
 
     async def after(self, current: Pass, running: Running) -> None:
         record = current.cluster.record
-        self._names[current.cluster.id] = name = str(Key.of(current.resource))
-        _EXPIRY.labels(name).set(record.keys.first_expiry())
         if not (rotation := record.rotation):
             return
         waiting: str | None = ""
@@ -59,8 +51,6 @@ class Rotations(Step):
 
     async def forget(self, cluster_id: str) -> None:
         self._reencryption.cancel(cluster_id)
-        if name := self._names.pop(cluster_id, None):
-            _EXPIRY.remove(name)
 
 
 async def _waiting_for(current: Pass, rotation: KeyRotation, tenant: Tenant, reencryption: Reencryption) -> str | None:
