@@ -69,7 +69,7 @@ class Router(Controller):
 
         rejected = {}
         try:
-            async with self._marker(routed=bool(others)):
+            async with self._marker(routed=bool(wanted or held)):
                 await attempt(set())
         except ArmError as error:
             if not is_rejection(error):
