@@ -4,11 +4,7 @@ from typing import Literal
 
 import msgspec
 
-
-class Saved(msgspec.Struct, frozen=True):
-    time: float
-    location: str
-    size: int
+from hostplane.api.backup import BackupStatus
 
 
 class DataState(msgspec.Struct):
@@ -19,10 +15,14 @@ class DataState(msgspec.Struct):
     """Where etcd starts to count, if clients may remember the revisions of a predecessor."""
     ports: dict[str, int] = {}
     """A predecessor's ports, by name. A runtime keeps those that it can."""
-    latest: Saved | None = None
+    latest: BackupStatus | None = None
     scheduled: float = 0
-    """When the last scheduled backup began."""
-    saved_for: str = ""
-    """The upgrade that is about to begin, once its backup is made."""
+    """When the last scheduled backup was taken."""
+    schedule: str = ""
+    """A digest of the spec.backup that it followed."""
+    upgrade_asked: int = 0
+    """The generation of the spec whose upgrade last waited for a backup."""
+    upgrade_saved: int = 0
+    """The same, once that backup is made."""
     identity: str = ""
     """The age key of the backup that is kept in etcd, where keys may not lie in the clear."""
