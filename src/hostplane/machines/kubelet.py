@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 from hostplane.api.machines import Taint
 from hostplane.api.model import write
+from hostplane.components import joining
 from hostplane.kube.config import Config
 from hostplane.kube.kinds import Object
 
@@ -35,22 +36,8 @@ class Join:
 
     def configuration(self, provider_id: str) -> Object:
         """A KubeletConfiguration. What depends on the host, such as cgroupDriver and resolvConf, is the provider's."""
-        return {
-            "apiVersion": "kubelet.config.k8s.io/v1beta1",
-            "kind": "KubeletConfiguration",
-            "providerID": provider_id,
-            "authentication": {
-                "anonymous": {"enabled": False},
-                "webhook": {"enabled": True},
-                "x509": {"clientCAFile": CA_FILE},
-            },
-            "authorization": {"mode": "Webhook"},
-            "clusterDNS": [self.dns_address],
-            "clusterDomain": "cluster.local",
-            "rotateCertificates": True,
-            "serverTLSBootstrap": True,
-            "registerWithTaints": [write(taint) for taint in self.taints],
-        }
+        own = {"providerID": provider_id, "registerWithTaints": [write(taint) for taint in self.taints]}
+        return joining.kubelet_config(self.dns_address, verified=True) | own
 
     def flags(self, *, external_cloud: bool = False) -> list[str]:
         """All but the paths: --config, --kubeconfig and --bootstrap-kubeconfig."""
