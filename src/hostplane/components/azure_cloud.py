@@ -50,6 +50,10 @@ def _access(cluster: Cluster) -> dict[str, str]:
     return {CONFIG: config} | ({AUTHORITIES: authorities} if authorities else {})
 
 
+def _without_credentials(cluster: Cluster) -> dict[str, str]:
+    return {CONFIG: json.dumps(azure_config.public(cluster.record), indent=2)}
+
+
 def _workloads(cluster: Cluster) -> list[Workload]:
     azure, folder = azure_config.platform(cluster.record), cluster.site.files(NAME)
     base, files = cloud_manager.workload(cluster, "azure", cluster.site.own_image), _access(cluster)
@@ -69,6 +73,8 @@ def _workloads(cluster: Cluster) -> list[Workload]:
             env={"SSL_CERT_FILE": f"{folder}/{AUTHORITIES}"} if AUTHORITIES in files else {},
             files={**base.files, **files},
             reloaded={**base.reloaded, **config},
+            secret=CONFIG_NAME,
+            shown={CONFIG_NAME: _without_credentials(cluster)},
             # No restart would mend credentials that Azure refuses.
             probe=Probe(cluster.site.ports[NAME], ready="/readyz", live="/livez", ca="ca.crt"),
         )
@@ -86,9 +92,8 @@ def _objects(cluster: Cluster) -> list[Object]:
         rbac.allow("get update", "leases", "coordination.k8s.io", names=f"{NAME} aks-managed-resource-locker"),
         rbac.allow("create patch delete", "configmaps", names=ROUTE_MARKER),  # an apply names what it creates
     ]
-    config = {CONFIG: json.dumps(azure_config.public(cluster.record), indent=2)}
     return [
-        kinds.CONFIG_MAP.new(CONFIG_NAME, "kube-system", data=config),
+        kinds.CONFIG_MAP.new(CONFIG_NAME, "kube-system", data=_without_credentials(cluster)),
         *cloud_manager.rights(everywhere, in_kube_system),
     ]
 
