@@ -2,10 +2,10 @@ import json
 
 import pytest
 
-from hostplane.api.cluster import spec_of
 from hostplane.cloud import options
 from hostplane.components import azure_cloud, external_cloud, plan
 from hostplane.errors import InputError
+from hostplane.kube.objects import Key
 from hostplane.operator import preview
 from hostplane.runtimes.pods.settings import Settings
 from tests.arm import login
@@ -65,7 +65,7 @@ def test_credentials_are_in_files_alone():
 
 
 def test_as_pods_the_config_is_a_config_map_and_a_secret():
-    objects = preview.offline(spec_of({"spec": {"platform": {"azure": azure(ARM)}}}), Settings())
+    objects = preview.offline({Key("default", "demo"): on_azure().spec}, Settings())
     named = {each["kind"]: each for each in objects if each["metadata"]["name"] == "azure-cloud-config"}
     assert named.keys() == {"ConfigMap", "Secret"}
     assert all("cloud.conf" in each["data"] for each in named.values())
