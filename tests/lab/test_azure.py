@@ -10,7 +10,7 @@ import pytest
 import yaml
 
 from hostplane.api.cluster import HCP
-from hostplane.api.machines import MACHINE, MACHINE_DEPLOYMENT
+from hostplane.api.machines import MACHINE
 from hostplane.kube import kinds
 from hostplane.kube.objects import condition, dig, labels
 from hostplane.machines import kubelet
@@ -19,7 +19,7 @@ from tests.arm.simulator import Simulator
 from tests.cloud.stage import service
 from tests.lab import hosted, layout
 from tests.lab.manifests import SERVE, pod
-from tests.machines.azure.support import SSH_KEY, join, machine
+from tests.machines.azure.support import SSH_KEY, deployment, join, machine
 from tests.platforms.support import azure, credentials, made, network
 from tests.support.waiting import eventually
 
@@ -65,20 +65,12 @@ async def power_on(arm, vm, spare_node):
     return node
 
 
-def deployment():
-    marks, value = {"pool": "workers"}, {"cloudProvider": "azure", "cloudProviderSpec": {"dataDiskSize": 10}}
-    template = {"metadata": {"labels": marks}, "spec": {"providerSpec": {"value": value}}}
-    return MACHINE_DEPLOYMENT.new(
-        "workers", "kube-system", spec={"selector": {"matchLabels": marks}, "template": template}
-    )
-
-
 async def test_a_vm_becomes_a_worker_and_goes_with_its_cluster(lab, pods, arm, spare_node, tmp_path):
     await lab.kube.apply(credentials())
     off = {"enabled": False}
     spec = {"platform": {"azure": azure(arm)}, "tunnel": off, "addons": {"coredns": off, "kubeProxy": off}}
     async with pods.cluster(**spec) as name, pods.client(name) as inside:
-        await inside.create(deployment())
+        await inside.create(deployment(1, dataDiskSize=10))
         [vm] = await eventually(lambda: arm.all("virtualMachines"))
         await asyncio.to_thread(check_schema, arm.custom_data(vm["id"]).decode(), tmp_path)
         worker = await power_on(arm, vm, spare_node)

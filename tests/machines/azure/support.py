@@ -3,7 +3,7 @@
 import uuid
 from contextlib import asynccontextmanager
 
-from hostplane.api.machines import MachineSpec
+from hostplane.api.machines import MACHINE_DEPLOYMENT, MachineSpec
 from hostplane.api.model import read
 from hostplane.components import azure_cloud
 from hostplane.components.machine_settings import Settings
@@ -20,6 +20,13 @@ SSH_KEY = "ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAIGb7n0pM0cUj0wq2bS6V0m3mK1yq8m0n7
 def machine(name="worker", value=None, **provider_spec):
     config = {"cloudProvider": "azure", "operatingSystem": "ubuntu", "cloudProviderSpec": provider_spec} | (value or {})
     return Machine(str(uuid.uuid4()), "kube-system", name, read({"providerSpec": {"value": config}}, MachineSpec, ""))
+
+
+def deployment(replicas, **provider_spec):
+    marks, value = {"pool": "workers"}, {"cloudProvider": "azure", "cloudProviderSpec": provider_spec}
+    template = {"metadata": {"labels": marks}, "spec": {"providerSpec": {"value": value}}}
+    spec = {"replicas": replicas, "selector": {"matchLabels": marks}, "template": template}
+    return MACHINE_DEPLOYMENT.new("workers", "kube-system", spec=spec)
 
 
 def join(name="worker", **more):

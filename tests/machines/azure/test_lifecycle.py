@@ -157,7 +157,7 @@ async def test_a_vm_that_is_still_being_made_is_waited_for(arm, tmp_path):
             await asyncio.sleep(0.01)
         making.cancel()
         await second.create(worker, join())
-    assert [str(each) for each in arm.log.writes].count("PUT virtualMachines/worker") == 1
+    assert [str(each) for each in arm.log.writes if each.status < 400].count("PUT virtualMachines/worker") == 1
 
 
 @pytest.mark.parametrize("shape", SHAPES)

@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Callable
 
+from hostplane.azure import resource_types
 from hostplane.azure.client import ArmClient, Resource
 from hostplane.azure.errors import ArmError
 from hostplane.azure.ids import ResourceId
@@ -20,7 +21,7 @@ def state(resource: Resource) -> str:
 
 async def make(arm: ArmClient, id: ResourceId, wanted: Resource, owns: Owns) -> Resource:
     """What an earlier attempt left is waited for or mended, and never replaced."""
-    if await arm.find(id) is None:  # not every service heeds If-None-Match
+    if id.is_a(resource_types.VM) or await arm.find(id) is None:  # only VMs are documented to heed If-None-Match
         try:
             return await arm.put(id, wanted, create=True)
         except ArmError as error:
