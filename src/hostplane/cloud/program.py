@@ -86,6 +86,6 @@ async def _control(options: Options, kube: Client, events: Recorder, connection:
     context = Context(options, kube, events, connection, services, nodes, all_nodes)
     controllers = [controller(context) for controller in _CONTROLLERS if options.runs(controller.name)]
     async with alongside(*(informer.run() for informer in informers)):
-        await asyncio.gather(*(informer.ready() for informer in informers))
+        await asyncio.gather(*(informer.synced.wait() for informer in informers))  # its rights may come later
         log.info("running %s", ", ".join(controller.name for controller in controllers) or "no controller")
         await run_all(*(each.run(index * options.controller_start_interval) for index, each in enumerate(controllers)))
