@@ -95,9 +95,13 @@ async def test_deletion_empties_the_cloud_first_and_says_what_blocks(hostplane, 
     assert made(arm) == before
 
 
-async def test_force_lists_what_it_orphans(hostplane, arm):
-    async with hostplane.cluster(platform={"azure": azure(arm)}) as name, hostplane.client(name) as inside:
-        address = await serve(inside, "web")
+async def test_refused_credentials_are_named_and_force_lists_what_it_orphans(hostplane, arm):
+    arm.login.secrets.clear()
+    async with hostplane.cluster("--no-wait", platform={"azure": azure(arm)}) as name:
+        await says(hostplane, name, "LoginFailed")
+        arm.login.secrets[login.CLIENT_ID] = login.CLIENT_SECRET
+        async with hostplane.client(name) as inside:
+            address = await serve(inside, "web")
         arm.fail("PUT|DELETE", status=409, code="ScopeLocked", times=math.inf)
         stuck = await hostplane.attempt("delete", name, "--yes", "--timeout=1s")
         assert stuck.status == 1

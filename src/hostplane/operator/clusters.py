@@ -15,6 +15,7 @@ from hostplane.operator import (
     access,
     admission,
     backups,
+    cloud_access,
     cloud_cleanup,
     etcd_care,
     etcd_members,
@@ -42,6 +43,7 @@ STEPS: list[type[Step]] = [
     etcd_care.EtcdCare,
     extensions.Extensions,
     machine_admission.MachineAdmission,
+    cloud_access.CloudAccess,
 ]
 
 FINALIZER = "hostplane.dev/cluster"

@@ -21,7 +21,7 @@ FORCE = "hostplane.dev/force-delete"
 
 _BALANCER_FINALIZER = "service.kubernetes.io/load-balancer-cleanup"
 _PAGE_SIZE = 256
-_TEXT_LENGTH = 300
+_TEXT_LENGTH = 400
 
 
 class Leftover(NamedTuple):
@@ -96,12 +96,16 @@ async def each(client: Client, kind: Kind, namespace: str = "", fields: str = ""
 
 async def explain(client: Client, leftover: Leftover) -> str:
     """Its title, with its latest warning if it has one."""
-    key, problem = leftover.key, leftover.problem
-    if leftover.kind is not MACHINE:
-        about = f"type=Warning,involvedObject.kind={leftover.kind.name},involvedObject.name={key.name}"
-        async for event in each(client, kinds.EVENT, key.namespace, about):  # their names end in their time
-            problem = event.get("message", "")
-    return f"{leftover.title}: {_line(problem)}" if problem else leftover.title
+    warning = leftover.kind is not MACHINE and await latest_warning(client, leftover.kind, leftover.key)
+    problem = warning or _line(leftover.problem)
+    return f"{leftover.title}: {problem}" if problem else leftover.title
+
+
+async def latest_warning(client: Client, kind: Kind, key: Key) -> str:
+    about, message = f"type=Warning,involvedObject.kind={kind.name},involvedObject.name={key.name}", ""
+    async for event in each(client, kinds.EVENT, key.namespace, about):  # their names end in their time
+        message = event.get("message", "")
+    return _line(message)
 
 
 def _leftover(kind: Kind, obj: Object, noun: str, detail: str, problem: str) -> Leftover:
