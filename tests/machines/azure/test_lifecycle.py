@@ -121,8 +121,9 @@ async def interrupted(arm, work, step, how):
         fault = arm.fail("PUT|DELETE", skip=step, when=how, status=400, code="BadRequest")
     with suppress(HostplaneError, asyncio.CancelledError):
         await task
-    arm.faults.clear()
-    return fault.hits
+    with arm.lock:  # the fatal request may still be under way
+        arm.faults.clear()
+        return fault.hits
 
 
 @pytest.mark.parametrize("shape", SHAPES)
