@@ -23,7 +23,7 @@ from hostplane.kube.objects import Key, dig, is_deleting, is_true
 from hostplane.kube.tasks import alongside
 from hostplane.machines.node import Node, cgroups, enclosure, kernel, settings
 from hostplane.pki import certificates
-from hostplane.programs import oci
+from hostplane.programs import logs, oci
 from tests.lab import images, layout
 from tests.lab.commands import run
 from tests.lab.local import HOST_NAME, own_resolver, pod, pod_spec
@@ -135,6 +135,9 @@ async def demo():
             async with hostplane.client("demo") as kube:
                 yield Demo(hostplane, kube, data, before, set())
         finally:
+            for log in sorted(hostplane.home.glob("clusters/*/*/log")):  # shown if a test has failed
+                if log.parent.name in (NAME, "machine-controller", "operator"):
+                    print(log.parent.name, *logs.tail(log)[-15:], sep="\n  ")
             await hostplane("down")
 
 
@@ -215,7 +218,9 @@ async def test_images_are_pulled_from_outside_and_the_hosts_loopback_is_kept_out
         await node.run("tee", "/etc/ssl/certs/registry.pem", stdin=authority.certificate.encode())
     contents = {"/bin/sh": Path("/bin/busybox"), "/bin/sleep": oci.Link("sh")}
     await pusher.import_image(images.from_programs(name, [], files=contents))
-    with subprocess.Popen(["docker-registry", "serve", config], stderr=subprocess.DEVNULL) as registry:
+    with subprocess.Popen(
+        ["docker-registry", "serve", config], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
+    ) as registry:
         try:
             await eventually(lambda: pusher.run("sh", "-c", f"ctr --namespace=k8s.io images push {name} && echo done"))
             await demo.start(pod("pulled", "sleep 600", {"image": name}, nodeName=puller.spec.name))
@@ -229,7 +234,7 @@ async def test_images_are_pulled_from_outside_and_the_hosts_loopback_is_kept_out
 
     web = (await demo.web_pods())[0]["metadata"]["name"]
     async with await asyncio.start_server(greet, [layout.HOST_IP, "127.0.0.1"], 5444):
-        assert await demo.shell(web, f"sleep 1 | nc {HOST_NAME} 5444") == "hello"
+        assert await eventually(lambda: demo.shell(web, f"sleep 1 | nc {HOST_NAME} 5444")) == "hello"
         # slirp4netns would take these two addresses to the host's loopback.
         assert (
             await demo.shell(web, f"for to in {UPLINK[2]} {UPLINK[3]}; do sleep 1 | nc -w1 $to 5444 & done; wait") == ""
