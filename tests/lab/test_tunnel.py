@@ -23,6 +23,8 @@ from tests.support.waiting import eventually
 
 pytestmark = [pytest.mark.by_hand, pytest.mark.timeout(900)]
 
+REPLICAS = {"SingleReplica": 1, "HighlyAvailable": 3}
+
 CLOSE_KUBELET = """
 table inet closed {
     chain input {
@@ -62,10 +64,15 @@ def image(program):
     return images.from_programs(name, [], files={f"/{program}": path}, Entrypoint=[f"/{program}"])
 
 
+@pytest.fixture(scope="module", params=REPLICAS)
+def availability(request):
+    return request.param
+
+
 @pytest.fixture(scope="module")
-async def name(lab, pods):
+async def name(lab, pods, availability):
     await lab.import_images(await asyncio.to_thread(image, "proxy-server"))
-    async with pods.cluster(availability="HighlyAvailable", tunnel={"enabled": True}) as made:
+    async with pods.cluster(availability=availability, tunnel={"enabled": True}) as made:
         yield made
 
 
@@ -76,13 +83,13 @@ async def admin(pods, name):
 
 
 @pytest.fixture(scope="module")
-async def api_servers(lab, pods, name, admin):
+async def api_servers(lab, pods, name, admin, availability):
     """A client of each replica."""
     home = (await pods.resource(name))["status"]["namespace"]
     replicas = await lab.kube.list_all(kinds.POD, home, labels="app.kubernetes.io/name=kube-apiserver")
     servers = [f"https://{each['status']['podIP']}:6443" for each in replicas]
     clients = [Client(replace(admin.config, server=server, server_name="kubernetes")) for server in servers]
-    assert len(clients) == 3
+    assert len(clients) == REPLICAS[availability]
     yield clients
     await settle(client.close() for client in clients)
 

@@ -1,14 +1,17 @@
 """A machine joins a hosted cluster with the line that `join-command` prints."""
 
 import shlex
+from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from hostplane.kube import kinds
-from hostplane.kube.objects import decode_secret
+from hostplane.kube import kinds, waiting
+from hostplane.kube.objects import Key, decode_secret, timestamp
 from tests.lab import hosted, nodes
 from tests.lab.manifests import SERVE, pod
 from tests.support.waiting import eventually
+
+OWN_ZONE = "corp.test:53 {\n  hosts {\n    192.0.2.7 db.corp.test\n  }\n}\n"
 
 
 @pytest.fixture(scope="module")
@@ -26,6 +29,7 @@ async def admin(pods, name):
 @pytest.fixture(scope="module")
 async def web(pods, name, admin):
     """A pod that runs on a joined worker."""
+    await admin.create(kinds.CONFIG_MAP.new("coredns-custom", "kube-system", data={"corp.server": OWN_ZONE}))
     async with nodes.spare_nodes() as start:
         await hosted.join(pods, name, await start("worker"))
         await hosted.ready(admin, kinds.NODE, "worker")
@@ -45,11 +49,17 @@ async def test_a_pod_resolves_and_reaches_a_service(pods, name, admin, web):
     assert await eventually(lambda: pods("kubectl", name, "--", *fetch)) == "hello\n"
 
 
-async def test_a_token_is_deleted_when_its_time_is_up(pods, name, admin):
-    token = shlex.split(await pods("join-command", name, "--ttl=4s"))[4]
+async def test_dns_serves_a_zone_that_the_user_added(pods, name, web):
+    lookup = ["exec", "web", "--", "nslookup", "-type=a", "db.corp.test."]
+    assert "192.0.2.7" in await eventually(lambda: pods("kubectl", name, "--", *lookup))
 
-    async def is_gone():
-        held = [decode_secret(each).get("token-id") for each in await admin.list_all(kinds.SECRET, "kube-system")]
-        return token.partition(".")[0].encode() not in held
 
-    assert await eventually(is_gone)
+async def test_a_token_lasts_as_asked_and_is_then_deleted(pods, name, admin):
+    before = datetime.now(UTC).replace(microsecond=0)
+    token = shlex.split(await pods("join-command", name, "--ttl=20m"))[4]
+    key = Key("kube-system", f"bootstrap-token-{token.partition('.')[0]}")
+    expiry = decode_secret(await admin.get(kinds.SECRET, key.name, key.namespace))["expiration"].decode()
+    assert before <= datetime.fromisoformat(expiry) - timedelta(minutes=20) <= datetime.now(UTC)
+
+    await admin.patch(kinds.SECRET, key, {"stringData": {"expiration": timestamp(before)}})
+    await waiting.until_gone(admin, kinds.SECRET, key.name, key.namespace)
