@@ -58,7 +58,7 @@ def load_all(data: bytes, source: str) -> list[Document]:
     if len(data) > MAX_BYTES:
         raise InputError(f"{source} is larger than {MAX_BYTES // 2**20} MiB")
     try:
-        _check_shape(data)
+        check_shape(data)
         documents = [document for document in yaml.load_all(data, _Loader) if document is not None]
     except yaml.MarkedYAMLError as error:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
@@ -110,7 +110,7 @@ def dump_all(documents: Iterable[Document]) -> str:
     return yaml.dump_all(documents, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=2**20)
 
 
-def _check_shape(data: bytes) -> None:
+def check_shape(data: bytes) -> None:
     """Walk the events first: libyaml's composer overflows the stack on deep input, and aliases multiply."""
     nodes = 0
     opened: list[tuple[str | None, int]] = []

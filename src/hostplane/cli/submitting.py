@@ -27,8 +27,7 @@ async def rehearse(client: Client, obj: Object) -> None:
     try:
         await client.apply(obj, dry_run=True)
     except ApiError as error:
-        # An apply with a field of the wrong name or type is answered with 500.
-        if error.status in (400, 413, 422) or "failed to create typed patch object" in str(error):
+        if error.is_refusal:
             hidden = obj["kind"] == kinds.SECRET.name  # the answer would quote its values
             raise InputError(f"the Secret {Key.of(obj)} is not valid" if hidden else str(error)) from None
         raise

@@ -46,6 +46,11 @@ class ApiError(KubeError):
         super().__init__(message)
         self.status, self.reason = status, reason
 
+    @property
+    def is_refusal(self) -> bool:
+        """Whether the object is at fault. An apply with a field of the wrong name or type is answered with 500."""
+        return self.status in (400, 413, 422) or "failed to create typed patch object" in str(self)
+
 
 class NotFoundError(ApiError):
     pass
