@@ -2,14 +2,18 @@ from collections.abc import Collection, Sequence
 
 import click
 
+from hostplane.api import extensions
 from hostplane.api.cluster import HCP, require_installed, spec_of
+from hostplane.api.extension_charts import DEPLOYMENT
+from hostplane.api.extensions import REGISTRATION
 from hostplane.cli import manifests, options, submitting, waiting
+from hostplane.cli.extension_waiting import until_installed
 from hostplane.cli.target import Target
 from hostplane.errors import InputError
 from hostplane.kube import kinds
 from hostplane.kube.client import Client, NotFoundError
 from hostplane.kube.kinds import Object
-from hostplane.kube.objects import Key, dig
+from hostplane.kube.objects import Key, dig, is_deleting
 from hostplane.kube.tasks import settle
 
 
@@ -28,6 +32,7 @@ async def command(target: Target, paths: Sequence[str], timeout: float | None) -
         await require_installed(client)
         namespaces = {Key.of(obj).name for obj in objects if obj["kind"] == kinds.NAMESPACE.name}
         before = await settle(_rehearse(target, client, obj, namespaces) for obj in objects)
+        registrations = await _registrations(client, objects)
         stored = []
         for obj, old in zip(objects, before, strict=True):
             await submitting.make_namespace(target, client, Key.of(obj).namespace)
@@ -36,6 +41,21 @@ async def command(target: Target, paths: Sequence[str], timeout: float | None) -
             click.echo(f"{obj['kind'].lower()}/{Key.of(obj).name} {_outcome(old, new)}")
         ours = (each for each in stored if each["apiVersion"] == HCP.api_version)
         await settle(waiting.until_ready(target, client, each, timeout) for each in ours)
+        fresh = await settle(client.get(REGISTRATION, name) for name in registrations)
+        await settle(until_installed(target, client, each, timeout, alone=len(fresh) == 1) for each in fresh)
+
+
+async def _registrations(client: Client, objects: list[Object]) -> list[str]:
+    """The names of those that the objects are, or are the deployment of. Fails if two would be primary for one type."""
+    given = {Key.of(obj).name: obj for obj in objects if obj["kind"] == REGISTRATION.name}
+    charts = {Key.of(obj).name for obj in objects if obj["kind"] == DEPLOYMENT.name}
+    if not (given or charts):
+        return []
+    every = {Key.of(each).name: each for each in await client.list_all(REGISTRATION) if not is_deleting(each)} | given
+    for name, registration in given.items():
+        if cause := extensions.conflict(registration, every.values()):
+            raise InputError(f"{name}: {cause}")
+    return [name for name, each in every.items() if name in given or extensions.deployment_name(each) in charts]
 
 
 def _check(target: Target, obj: Object, live: Object | None) -> str:

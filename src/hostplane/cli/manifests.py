@@ -7,8 +7,10 @@ from pathlib import Path
 import click
 
 from hostplane import documents
-from hostplane.api import model, validation
+from hostplane.api import extension_charts, model, validation
 from hostplane.api.cluster import HCP
+from hostplane.api.extension_charts import DEPLOYMENT
+from hostplane.api.pool import POOL, template_of
 from hostplane.api.resources import RESOURCES
 from hostplane.errors import InputError
 from hostplane.kube import kinds
@@ -78,7 +80,12 @@ def _checked(document: Object, namespace: str, *, forced: bool) -> Object:
     body = {key: value for key, value in document.items() if key not in ("apiVersion", "kind", "metadata", "status")}
     if kind in models:
         model.read(body, models[kind], "")
-        body = model.without_nulls(body)
+        if kind.name != DEPLOYMENT.name:
+            body = model.without_nulls(body)
+        elif extension_charts.is_helm(body):  # a null among its values removes the chart's default
+            extension_charts.helm_of(body)
+    if kind == POOL:
+        template_of(body)
     place = (metadata.namespace or namespace) if kind.namespaced else ""
     marks = {key: value for key, value in model.write(metadata).items() if key != "namespace"}
     return kind.new(metadata.name, place, metadata=marks) | body

@@ -11,7 +11,13 @@ from hostplane.kube.tasks import alongside, settle
 
 
 def definitions() -> list[Object]:
-    return [crds.definition(resource) for resource in RESOURCES]
+    """Resources of one name are versions of one CRD, with one schema so that none is converted. The first is stored."""
+    by_name: dict[str, Object] = {}
+    for crd in map(crds.definition, RESOURCES):
+        first = by_name.setdefault(crd["metadata"]["name"], crd)
+        if first is not crd:
+            first["spec"]["versions"] += [version | {"storage": False} for version in crd["spec"]["versions"]]
+    return list(by_name.values())
 
 
 async def install(client: Client) -> None:

@@ -1,0 +1,1 @@
+"""Helm-packaged extensions: which installations exist, installing them, and their care."""

@@ -1,0 +1,4 @@
+apiVersion: sample.test/v1
+kind: Gadget
+metadata:
+  name: part

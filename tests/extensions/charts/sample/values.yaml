@@ -1,0 +1,3 @@
+greeting: hello
+part:
+  enabled: false
