@@ -39,6 +39,7 @@ class Recorder:
                 await self._client.create(event)
             except HostplaneError as error:
                 log.info("dropped the event %s: %s", event["reason"], error)
+                self._latest.pop(event["involvedObject"]["uid"], None)  # so that its repeat is sent
 
     def _record(self, obj: Object, type_: str, reason: str, message: str) -> None:
         key, uid, message = Key.of(obj), obj["metadata"]["uid"], message[:_MESSAGE_LENGTH]
