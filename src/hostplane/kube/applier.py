@@ -69,6 +69,7 @@ class Applier:
             for kind, (_, by_owner) in self._caches.items()
             for obj in by_owner[owner]
             if kind not in _NEVER_PRUNED and (kind.name, Key.of(obj)) not in wanted and not is_deleting(obj)
+            if annotations(obj)[_HASH]  # the label alone proves nothing: a Service's EndpointSlices inherit it
         )
 
     async def apply(self, owner: str, objects: Sequence[Object]) -> None:
