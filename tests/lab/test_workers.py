@@ -49,6 +49,18 @@ async def test_a_pod_resolves_and_reaches_a_service(pods, name, admin, web):
     assert await eventually(lambda: pods("kubectl", name, "--", *fetch)) == "hello\n"
 
 
+async def test_the_endpoints_of_dns_are_not_pruned_for_bearing_their_services_labels(admin, web):
+    async def slices():
+        found = await admin.list_all(kinds.ENDPOINT_SLICE, "kube-system")
+        return {each["metadata"]["uid"] for each in found}
+
+    before = await eventually(slices)
+    for _ in range(2):  # the second repair shows that the pass which made the first has ended
+        await admin.delete(kinds.CONFIG_MAP, "kubelet-config", "kube-system")
+        await hosted.until(admin, kinds.CONFIG_MAP, "kubelet-config", "kube-system")
+    assert await slices() == before
+
+
 async def test_dns_serves_a_zone_that_the_user_added(pods, name, web):
     lookup = ["exec", "web", "--", "nslookup", "-type=a", "db.corp.test."]
     assert "192.0.2.7" in await eventually(lambda: pods("kubectl", name, "--", *lookup))
