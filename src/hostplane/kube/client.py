@@ -69,14 +69,20 @@ class Client:
     """Use with `async with`. `max_bytes` bounds one answer, and what an informer on this client may hold."""
 
     def __init__(
-        self, config: Config, *, agent: str = "hostplane", timeout: float = 30, max_bytes: int = 2**31
+        self,
+        config: Config,
+        *,
+        agent: str = "hostplane",
+        timeout: float = 30,
+        max_bytes: int = 2**31,
+        at_once: int = 64,
     ) -> None:
         self.config, self.max_bytes = config, max_bytes
         self._agent, self._timeout = agent, timeout
         self._credentials = Credentials(config)
         self._kinds = {(kind.api_version, kind.name): kind for kind in kinds.BUILT_IN}
         # Each watch holds a connection, so only ordinary requests are limited.
-        self._in_flight = asyncio.Semaphore(64)
+        self._in_flight = asyncio.Semaphore(at_once)
         self._session = aiohttp.ClientSession(connector=aiohttp.TCPConnector(limit=0), headers={"User-Agent": agent})
 
     async def __aenter__(self) -> Self:
