@@ -2,7 +2,8 @@
 
 import asyncio
 import logging
-from contextlib import nullcontext
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, nullcontext
 from pathlib import Path
 
 from hostplane.components import machine_settings
@@ -25,19 +26,28 @@ from hostplane.machines.world import AGENT, World
 log = logging.getLogger(__name__)
 
 _MAX_BYTES = 256 * 2**20  # per answer and per watched kind: room for 5,000 Nodes
+_REQUESTS = 12  # at once: each takes a TLS connection, and each of those a third of a MiB
 
 
 async def main(folder: Path) -> None:
     settings = machine_settings.load(folder)
-    async with Client(config.load(folder / KUBECONFIG), agent=AGENT, max_bytes=_MAX_BYTES) as client:
+    logging.getLogger("azure").setLevel(logging.CRITICAL)  # it logs each request, and each failure that it also raises
+    async with Client(config.load(folder / KUBECONFIG), agent=AGENT, max_bytes=_MAX_BYTES, at_once=_REQUESTS) as client:
         world, readiness = World(client), _Readiness(client)
         async with open_provider(Context(folder, client, Path(settings.data), settings, world.wake)) as provider:
             app = health_app(lambda: [readiness.problem])
             app.add_subapp(settings.webhook_prefix, webhook.application(Admission(settings, provider)))
             async with serving(app, settings.bind, settings.port, webhook.reloading_context(folder / SERVING)):
                 await readiness.wait()
-                async with Election(client, Key(TOKEN_NAMESPACE, AGENT)).leading() if settings.elect else nullcontext():
+                async with _leading(client.config) if settings.elect else nullcontext():
                     await _control(world, provider, settings)
+
+
+@asynccontextmanager
+async def _leading(access: config.Config) -> AsyncIterator[None]:
+    """With a client of its own, so that no renewal waits behind a flood of evictions."""
+    async with Client(access, agent=AGENT) as client, Election(client, Key(TOKEN_NAMESPACE, AGENT)).leading():
+        yield
 
 
 async def _control(world: World, provider: Provider, settings: Settings) -> None:

@@ -16,8 +16,8 @@ from hostplane.machines.health import Health, State
 from hostplane.machines.world import FINALIZER, World, follow
 
 _LETTERS = "bcdfghjklmnpqrstvwxz2456789"  # Kubernetes' own: without vowels, names spell no words
-# Each creation waits for our webhook, which may need the API server itself, so they must not take all of its seats.
-_AT_ONCE = 16
+# Each creation waits for our webhook, which may need the same client, so they must not take all of its turns.
+_AT_ONCE = 8
 
 
 def assess(world: World, machine_set: Object, min_ready: float, now: float, watched_since: float = 0) -> list[Health]:
