@@ -7,7 +7,7 @@ from hostplane.kube import kinds
 from hostplane.kube.client import Client
 from hostplane.kube.informer import Informer
 from hostplane.kube.kinds import Object
-from hostplane.kube.objects import Key, annotations, is_deleting, labels
+from hostplane.kube.objects import Key, annotations, dig, is_deleting, labels
 from hostplane.runtimes.runtime import NAMESPACE_PREFIX, BlockedError
 
 BOUND_UID = "hostplane.dev/cluster-uid"
@@ -42,8 +42,12 @@ class Bindings:
 
     async def bind(self, resource: Object) -> Object:
         namespace = self.of(resource)
-        if namespace is None:  # named after the uid, so that a pass that is cut short never makes a second one
-            return await self.create(namespace_name(resource["metadata"]["uid"]), resource, {})
+        if namespace is None:
+            # One that was deleted comes back, to hold what still runs. A new one is named after the uid, so that a
+            # pass that is cut short never makes a second.
+            former = dig(resource, "status", "namespace", default="")
+            name = former if former.startswith(NAMESPACE_PREFIX) else namespace_name(resource["metadata"]["uid"])
+            return await self.create(name, resource, {})
         if is_deleting(namespace):
             raise BlockedError("NamespaceDeleted", f"the namespace {namespace['metadata']['name']} is being deleted")
         return namespace
