@@ -38,9 +38,9 @@ async def run(report, options):
                 name = Extension(client).name
                 flags = f"--kubeconfig={kubeconfig}", f"--namespace={name}", "--create-namespace"
                 env = hostplane.env | {"KUBECACHEDIR": str(hostplane.home / "discovery")}
-                process = await asyncio.create_subprocess_exec(
-                    helm, "install", name, tarball, *flags, env=env, stdout=asyncio.subprocess.DEVNULL
-                )
+                # In a session of its own, as ours is: Linux may share out the CPU by session.
+                how = {"env": env, "stdout": asyncio.subprocess.DEVNULL, "start_new_session": True}
+                process = await asyncio.create_subprocess_exec(helm, "install", name, tarball, *flags, **how)
                 assert await process.wait() == 0
 
             first = await _install(client)
