@@ -15,7 +15,7 @@ Flags = Mapping[str, str | int | Sequence[str]]
 class Workload:
     name: str
     program: str
-    """A name in the catalog of programs, or `hostplane`. Empty means the image's entry point."""
+    """A name in the catalog of programs, `hostplane`, or a module of it. Empty means the image's entry point."""
     version: str = ""
     image: str
     arguments: Sequence[str] = ()
