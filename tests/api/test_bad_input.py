@@ -47,6 +47,9 @@ IN_CODE = [
     ({"components": {"kube-scheduler": {"extraArgs": {"--v": "2"}}}}, "bare flag name"),
     ({"components": {"kube-apiserver": {"extraArgs": {"event-tll": "1h"}}}}, "did you mean event-ttl?"),
     ({"components": {"etcd": {"image": "etcd:3"}}}, "processes run no images"),
+    ({"components": {"kube-apiserver": {"extraArgs": {"profiling": True}}}}, "put it in quotes"),
+    ({"components": {"kube-scheduler": {"extraArg": {}}}}, "kube-scheduler: unknown field `extraArg`"),
+    ({"sleepAfter": "1h", "audit": {"rules": [{"level": "None"}]}}, "counts requests by the audit log"),
     ({"sleepAfter": "0s"}, "at least 1s"),
     ({"certificateLifetime": "1s"}, "between 30s"),
 ]

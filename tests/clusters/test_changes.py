@@ -76,7 +76,11 @@ async def test_a_crashed_program_is_restarted(hostplane, name):
 
 @pytest.mark.parametrize(
     ("component", "flag", "words"),
-    [("kube-apiserver", {"event_ttl": "soon"}, 'invalid argument "soon"'), ("etcd", {"nonsense": 1}, "nonsense")],
+    [
+        ("kube-apiserver", {"event_ttl": "soon"}, 'invalid argument "soon"'),
+        ("etcd", {"nonsense": 1}, "nonsense"),
+        ("kube-controller-manager", {"node_cidr_mask_size": 8}, "mask size"),
+    ],
 )
 async def test_an_edit_that_breaks_a_component_is_reported_and_can_be_mended(hostplane, name, component, flag, words):
     result = await hostplane.attempt("apply", "-f", "-", stdin=manifest(name, components=flags(component, **flag)))

@@ -53,8 +53,13 @@ async def test_dropped_objects_and_fields_go_and_other_owners_keep_theirs(api, n
     async with running(api) as applier:
         await applier.sync(namespace, [config_map("a", namespace, x="1", y="2"), config_map("b", namespace)])
         await applier.sync(f"{namespace}-1", [config_map("theirs", namespace, z="3")])
+        marks = {
+            key: applier.get(kinds.CONFIG_MAP, "b", namespace)["metadata"][key] for key in ("labels", "annotations")
+        }
+        await api.create(kinds.CONFIG_MAP.new("users-copy", namespace, metadata=marks))
+        await eventually(lambda: applier.get(kinds.CONFIG_MAP, "users-copy", namespace))
         await applier.sync(namespace, [config_map("a", namespace, x="1")])
-    assert await stored(api, namespace) == {"a": {"x": "1"}, "theirs": {"z": "3"}}
+    assert await stored(api, namespace) == {"a": {"x": "1"}, "theirs": {"z": "3"}, "users-copy": None}
 
 
 @pytest.mark.parametrize("change", [{"data": {"x": "edited"}}, {"metadata": {"labels": None}}, None])

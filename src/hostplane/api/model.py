@@ -92,7 +92,7 @@ def _explain(problem: str, value: object) -> str:
 
 
 def _at(value: Any, steps: str) -> object:
-    for name, index in re.findall(r"\.(\w+)|\[(\d+|\.\.\.)\]", steps):
+    for name, index in re.findall(r"\.([\w-]+)|\[(\d+|\.\.\.)\]", steps):
         if index == "...":
             return None
         value = value[name] if name else value[int(index)]

@@ -35,6 +35,8 @@ def check(spec: Spec, current: str = "", preferred: tuple[str, ...] = ()) -> str
     for field, duration in {"sleepAfter": spec.sleep_after, "ttl": spec.ttl}.items():
         if duration and durations.parse(duration) < 1:
             raise InputError(f"spec.{field} must be at least 1s; leave it out to turn it off")
+    if spec.sleep_after and spec.audit and any(rule.get("level") == "None" for rule in spec.audit.rules):
+        raise InputError("spec.sleepAfter counts requests by the audit log, so no audit rule may have the level None")
     if spec.backup:
         spec.backup.check()
     _check_certificates(spec)

@@ -3,13 +3,14 @@
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
+from hostplane.api import reasons
 from hostplane.api.cluster import HCP
 from hostplane.cli import waiting
 from hostplane.cli.target import Target
 from hostplane.errors import HostplaneError
 from hostplane.kube.client import Client
 from hostplane.kube.kinds import Object
-from hostplane.kube.objects import Key, dig
+from hostplane.kube.objects import Key, condition, dig
 
 
 @asynccontextmanager
@@ -25,6 +26,16 @@ async def opened(target: Target, name: str) -> AsyncIterator[tuple[Client, Objec
 
 async def edit(target: Target, client: Client, resource: Object, spec: Object, timeout: float | None) -> Object:
     edited = await client.patch(HCP, Key.of(resource), {"spec": spec})
-    done = await waiting.until_ready(target, client, edited, timeout)
+    if "asleep" in spec:
+        wanted = reasons.ASLEEP if spec["asleep"] else "Ready"
+        done = await waiting.until(target, client, edited, timeout, lambda live: _has_reached(live, spec, wanted))
+    else:
+        done = await waiting.until_ready(target, client, edited, timeout)
     target.progress.clear()
     return done
+
+
+def _has_reached(live: Object, spec: Object, reason: str) -> bool:
+    if spec["asleep"] and not dig(live, "spec", "asleep"):
+        raise HostplaneError(f"{Key.of(live).name} was woken again at once; spec.wakeOnRequest: false prevents that")
+    return condition(live, "Ready").get("reason") == reason

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import msgspec
 
-from hostplane import documents
+from hostplane import documents, formats
 from hostplane.api import validation
 from hostplane.api.cluster import HCP, KUBECONFIG_KEY, require_installed
 from hostplane.cli.progress import Progress
@@ -46,7 +46,7 @@ class Target:
                 str(Path(_own_kubeconfig(context) if kubeconfig is None else kubeconfig).absolute()), context
             )
         elif home.choice.exists():
-            choice = msgspec.json.decode(home.choice.read_bytes(), type=Choice)
+            choice = formats.decode(home.choice.read_bytes(), Choice, home.choice)
         return cls(home, choice, namespace, progress, saved=kubeconfig is None and context is None)
 
     @property

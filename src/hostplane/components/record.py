@@ -4,10 +4,10 @@ from typing import Literal
 
 import msgspec
 
+from hostplane import formats
 from hostplane.api.cluster import Spec
 from hostplane.components.data_state import DataState
 from hostplane.components.progress import KeyRotation, Upgrade
-from hostplane.errors import HostplaneError
 from hostplane.kube.kinds import Kind
 from hostplane.pki.keyring import Keyring
 
@@ -57,14 +57,5 @@ def input_name(kind: Kind, name: str) -> str:
     return f"{kind.name}/{name}"
 
 
-class _Versioned(msgspec.Struct):
-    format: int
-
-
 def decode(data: bytes, source: str) -> Record:
-    try:
-        if (found := msgspec.json.decode(data, type=_Versioned).format) > FORMAT:
-            raise HostplaneError(f"{source} has format {found}, from a newer hostplane; this one reads up to {FORMAT}")
-        return msgspec.json.decode(data, type=Record)
-    except msgspec.DecodeError as error:
-        raise HostplaneError(f"{source} is damaged: {error}") from None
+    return formats.decode(data, Record, source)

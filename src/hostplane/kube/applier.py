@@ -2,6 +2,7 @@
 
 import asyncio
 import hashlib
+import zlib
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from typing import Any
@@ -69,7 +70,7 @@ class Applier:
             for kind, (_, by_owner) in self._caches.items()
             for obj in by_owner[owner]
             if kind not in _NEVER_PRUNED and (kind.name, Key.of(obj)) not in wanted and not is_deleting(obj)
-            if annotations(obj)[_HASH]  # the label alone proves nothing: a Service's EndpointSlices inherit it
+            if (annotations(obj)[_HASH] or "").startswith(_signature(kind.name, Key.of(obj)))
         )
 
     async def apply(self, owner: str, objects: Sequence[Object]) -> None:
@@ -132,8 +133,14 @@ def digest(value: Any) -> str:
 
 def _stamp(owner: str, obj: Object) -> Object:
     """The hash shows that a field was dropped from the wanted object, which `covers` cannot see."""
-    marks = {"labels": labels(obj) | {OWNER: owner}, "annotations": annotations(obj) | {_HASH: digest([owner, obj])}}
+    hashed = _signature(obj["kind"], Key.of(obj)) + digest([owner, obj])
+    marks = {"labels": labels(obj) | {OWNER: owner}, "annotations": annotations(obj) | {_HASH: hashed}}
     return obj | {"metadata": obj["metadata"] | marks}
+
+
+def _signature(kind: str, key: Key) -> str:
+    """Labels prove nothing: a Service's EndpointSlices inherit them, and so does a user's copy of an object."""
+    return f"{zlib.crc32(f'{kind}/{key}'.encode()):08x}-"
 
 
 def _pack(obj: Object) -> Object:

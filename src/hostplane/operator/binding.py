@@ -38,7 +38,9 @@ class Bindings:
         return self._by_uid[resource["metadata"]["uid"]]
 
     def of(self, resource: Object) -> Object | None:
-        return next(iter(self.all_of(resource)), None)
+        """There can be a second if the answer to a claim was lost, and then the one in use stays in use."""
+        in_use = dig(resource, "status", "namespace")
+        return min(self.all_of(resource), key=lambda each: (Key.of(each).name != in_use, Key.of(each)), default=None)
 
     async def bind(self, resource: Object) -> Object:
         namespace = self.of(resource)

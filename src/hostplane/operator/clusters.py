@@ -1,6 +1,7 @@
 """One pass over a HostedControlPlane."""
 
 import time
+from contextlib import suppress
 from datetime import UTC, datetime
 
 from hostplane.api import reasons
@@ -10,7 +11,7 @@ from hostplane.components.record import Record
 from hostplane.errors import HostplaneError, InputError
 from hostplane.kube.client import ConflictError
 from hostplane.kube.kinds import Object
-from hostplane.kube.objects import Key, condition, dig, is_deleting, timestamp
+from hostplane.kube.objects import Key, annotations, condition, dig, is_deleting, is_true, timestamp
 from hostplane.operator import (
     access,
     admission,
@@ -28,6 +29,7 @@ from hostplane.operator import (
     upgrades,
 )
 from hostplane.operator.context import Context, Pass, Running, Step
+from hostplane.operator.leftovers import FORCE
 from hostplane.operator.pools import Pools
 from hostplane.operator.retiring import retire
 from hostplane.operator.status import Findings, next_status, reason_of
@@ -82,7 +84,9 @@ class Clusters:
         context = self._context
         if dig(resource, "spec", "paused"):
             if namespace := context.bindings.of(resource):
-                await context.tenants.disconnect(id_of(namespace["metadata"]["name"]))
+                await context.tenants.disconnect(cluster_id := id_of(namespace["metadata"]["name"]))
+                for step in self.steps:
+                    await step.pause(cluster_id)
             raise BlockedError(reasons.PAUSED, "spec.paused is true, so hostplane neither changes nor checks it")
         if context.bindings.of(resource) is None and not dig(resource, "status", "version"):
             context.runtime.check(spec := spec_of(resource))
@@ -103,11 +107,11 @@ class Clusters:
     async def _delete(self, resource: Object, findings: Findings) -> float | None:
         """In one order: the cloud's resources, while the cluster still runs; then its programs; then its data."""
         context = self._context
-        if namespace := context.bindings.of(resource):
+        for namespace in context.bindings.all_of(resource):
             name = namespace["metadata"]["name"]
-            if held := self._last_record(name):
+            if not is_deleting(namespace) and (held := self._last_record(resource, name)):
                 current = Pass(context, resource, Hosted(namespace, held), findings, waits=[_LONGEST_WAIT])
-                if not is_deleting(namespace) and cloud_cleanup.is_needed(current):
+                if cloud_cleanup.is_needed(current):
                     return await self._clean_cloud(current)
             for step in self.steps:
                 await step.forget(id_of(name))
@@ -126,11 +130,16 @@ class Clusters:
         await self._context.records.save(current.cluster, state.site)
         return min(current.waits)
 
-    def _last_record(self, namespace: str) -> Record | None:
-        try:
-            return self._context.records.load(namespace)
-        except BlockedError:
-            return None  # a damaged record must not stop a deletion
+    def _last_record(self, resource: Object, namespace: str) -> Record | None:
+        """One that is lost stops a deletion only where that would orphan something in a cloud."""
+        with suppress(BlockedError):
+            if held := self._context.records.load(namespace):
+                return held
+        settled = annotations(resource).get(FORCE) == "true" or is_true(resource, cloud_cleanup.CONDITION)
+        if dig(resource, "spec", "platform") and dig(resource, "status", "version") and not settled:
+            message = "without its keys, its cloud resources cannot be removed; `delete --force` leaves them behind"
+            raise BlockedError(reasons.RECORD_LOST, message)
+        return None
 
     async def _record(self, resource: Object, namespace: str, findings: Findings) -> Record:
         """The record with the resource's spec in it, or with the last good spec if that is refused."""

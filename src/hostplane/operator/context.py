@@ -84,5 +84,8 @@ class Step:
     async def after(self, current: Pass, running: Running) -> None:
         """Look at the result."""
 
+    async def pause(self, cluster_id: str) -> None:
+        """Stop what it does to the cluster between passes."""
+
     async def forget(self, cluster_id: str) -> None:
         """The cluster is about to be stopped and deleted."""

@@ -63,6 +63,9 @@ class EtcdCare(Step):
                 current.findings.block(health.reason, health.message)
         return None
 
+    async def pause(self, cluster_id: str) -> None:
+        await self.forget(cluster_id)
+
     async def forget(self, cluster_id: str) -> None:
         self._patients.pop(cluster_id, None)
 

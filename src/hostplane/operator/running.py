@@ -12,7 +12,7 @@ async def run(current: Pass) -> Running:
     site = await context.runtime.site(cluster)
     planned = plan.make(cluster.record, site)
     await context.records.save(cluster, site)  # before any program holds a key that it has added
-    wakes = cluster.record.sleep == "asleep" and cluster.record.spec.wake_on_request
+    wakes = current.scope != "all" and cluster.record.sleep == "asleep" and cluster.record.spec.wake_on_request
     workloads = [
         replace(each, stopped=current.scope not in ("all", each.name), wakes=wakes and each.name == API_SERVER)
         for each in planned.workloads

@@ -7,11 +7,10 @@ from pathlib import Path
 
 import msgspec
 
-from hostplane import files
-from hostplane.errors import HostplaneError
+from hostplane import files, formats
 from hostplane.programs.keeper import GRACE, Keeper
 from hostplane.programs.processes import Process
-from hostplane.programs.program import FORMAT, Folder, Group, Program, State
+from hostplane.programs.program import Folder, Group, Program, State
 
 STORED = "programs.json"
 
@@ -28,15 +27,14 @@ class GroupKeeper:
 
     def resume(self, survivors: dict[Path, tuple[str, Process]]) -> None:
         """Run what is stored in the folder, taking out of `survivors` those that already do."""
-        stored = msgspec.json.decode((self._folder / STORED).read_bytes(), type=Group)
-        if stored.format > FORMAT:
-            raise HostplaneError(f"{self._folder} has format {stored.format}, from a newer hostplane")
-        for program in stored.programs:
+        for program in self._stored():
             self._keep(program, survivors.pop(self._folder / program.name, None))
 
     async def put(self, programs: list[Program]) -> None:
         """Run these and no others. Those that are dropped keep their data."""
         async with self._busy:
+            if not self._keepers:
+                self._stored()  # what cannot be read is not overwritten either
             files.write_private(files.private_folder(self._folder) / STORED, msgspec.json.encode(Group(programs)))
             await self._stop(self._keepers.keys() - {program.name for program in programs}, GRACE)
             for program in programs:
@@ -56,6 +54,10 @@ class GroupKeeper:
         await self.stop(grace=0)
         if self._folder.exists():
             await asyncio.to_thread(shutil.rmtree, self._folder)
+
+    def _stored(self) -> list[Program]:
+        path = self._folder / STORED
+        return formats.decode(path.read_bytes(), Group, path).programs if path.exists() else []
 
     def _keep(self, program: Program, survivor: tuple[str, Process] | None) -> None:
         folder = Folder(self._folder, program.name)

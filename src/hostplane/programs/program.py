@@ -4,8 +4,6 @@ from pathlib import Path
 
 import msgspec
 
-FORMAT = 1
-
 
 class Probe(msgspec.Struct, frozen=True):
     """HTTP paths on the program's port. `ca` and `identity` name files of the program; with a `ca` it is HTTPS."""
@@ -39,7 +37,7 @@ class Group(msgspec.Struct, frozen=True):
     """The programs of one cluster, as they are stored in its folder."""
 
     programs: list[Program]
-    format: int = FORMAT
+    format: int = 1
 
 
 class State(msgspec.Struct, frozen=True):

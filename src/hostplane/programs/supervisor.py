@@ -58,8 +58,8 @@ class Supervisor:
         for stored in sorted(root.glob(f"*/{STORED}")):
             try:
                 self._group(stored.parent.name).resume(survivors)
-            except (msgspec.DecodeError, HostplaneError) as error:
-                log.error("cannot resume %s: %s", stored, error)
+            except HostplaneError as error:
+                log.error("%s", error)
         await asyncio.gather(*(process.stop(GRACE) for _, process in survivors.values()))
 
     async def _serve(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
@@ -84,7 +84,7 @@ class Supervisor:
             else:
                 await self._group(request.group).remove()
                 self._groups.pop(request.group, None)
-        except OSError as error:
+        except (OSError, HostplaneError) as error:
             return Answer(error=str(error))
         return self._states([request.group])
 

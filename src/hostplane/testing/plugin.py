@@ -3,6 +3,7 @@
 from collections.abc import Generator, Iterator
 from contextlib import suppress
 from itertools import pairwise
+from os import PathLike
 from typing import TYPE_CHECKING, Any
 
 import pytest
@@ -33,8 +34,7 @@ def pytest_configure(config: pytest.Config) -> None:
 
 def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
     versions = metafunc.config.getoption("kube_version") or metafunc.config.getini("kube_versions")
-    marker = metafunc.definition.get_closest_marker(_FRESH)
-    if versions and "kube_version" in metafunc.fixturenames and not (marker and "version" in marker.kwargs):
+    if versions and "kube_version" in metafunc.fixturenames and "version" not in _marked(metafunc.definition):
         metafunc.parametrize("kube_version", versions, indirect=True, scope="session")
 
 
@@ -65,9 +65,9 @@ def kube_cluster(
     request: pytest.FixtureRequest, kube_version: str | None, _kube_supply: "_Supply"
 ) -> Iterator["Cluster"]:
     """A real Kubernetes cluster for this test alone. Its `kubeconfig` is a path."""
-    handle = _kube_supply.take(_settings(request.node))
+    handle = _kube_supply.take(_settings(request.node, kube_version))
     cluster = handle.__enter__()
-    _kube_supply.prepare_after(request.node)
+    _kube_supply.prepare_after(request.node, kube_version)
     yield cluster
     handle.release()
 
@@ -96,10 +96,13 @@ class _Supply:
         self._handles.append(_start(settings))
         return self._handles[-1]
 
-    def prepare_after(self, item: pytest.Item) -> None:
+    def prepare_after(self, item: pytest.Item, version: str | None) -> None:
         if following := self._following.get(item):
+            version = (
+                following.callspec.params.get("kube_version", version) if hasattr(following, "callspec") else version
+            )
             with suppress(HostplaneError, TypeError):  # bad settings are that test's failure, and not this one's
-                self._spare = (settings := _settings(following)), self.take(settings)
+                self._spare = (settings := _settings(following, version)), self.take(settings)
 
     def close(self) -> None:
         for handle in self._handles:
@@ -108,13 +111,16 @@ class _Supply:
             handle.close()
 
 
-def _settings(item: pytest.Item) -> Settings:
-    marker, call = item.get_closest_marker(_FRESH), getattr(item, "callspec", None)
-    given = dict(marker.kwargs) if marker else {}
+def _marked(item: pytest.Item) -> Settings:
+    marker = item.get_closest_marker(_FRESH)
+    return {**dict(zip(["version"], marker.args, strict=False)), **marker.kwargs} if marker else {}
+
+
+def _settings(item: pytest.Item, version: str | None) -> Settings:
+    given = _marked(item)
     own = given.get("manifests", [])
-    beside_the_test = [item.path.parent / path for path in ([own] if isinstance(own, str) else own)]
-    manifests = [*item.config.getini("kube_manifests"), *beside_the_test]
-    return {"version": call and call.params.get("kube_version"), **given, "manifests": manifests}
+    beside_the_test = [item.path.parent / path for path in ([own] if isinstance(own, str | PathLike) else own)]
+    return {"version": version, **given, "manifests": [*item.config.getini("kube_manifests"), *beside_the_test]}
 
 
 def _start(settings: Settings) -> "Handle":

@@ -16,7 +16,9 @@ from hostplane.kube.tasks import settle
 def read(paths: Iterable[str | PathLike[str]]) -> list[Object]:
     objects = []
     for file in (
-        file for path in ([paths] if isinstance(paths, str) else paths) for file in documents.files(Path(path))
+        file
+        for path in ([paths] if isinstance(paths, str | PathLike) else paths)
+        for file in documents.files(Path(path))
     ):
         for obj in documents.load_objects(documents.read(file), str(file)):
             if not all(isinstance(dig(obj, *path), str) for path in (["apiVersion"], ["kind"], ["metadata", "name"])):

@@ -60,4 +60,5 @@ class Settings:
 
 
 def _reaches_out(flag: str) -> bool:
-    return flag == "enable-logs-handler" or bool(_REACHING_OUT.search(flag))  # that one serves /var/log
+    # The first serves /var/log, and the second only turns APIs on and off.
+    return flag == "enable-logs-handler" or (flag != "runtime-config" and bool(_REACHING_OUT.search(flag)))

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import msgspec
 
-from hostplane import __version__, files
+from hostplane import __version__, files, formats
 from hostplane.api import reasons, versions
 from hostplane.api.cluster import Spec
 from hostplane.components import local_settings, plan
@@ -39,7 +39,7 @@ class ClusterFolder:
     def __init__(self, path: Path) -> None:
         self.path = path
         self._file = path / "site.json"
-        self._kept = msgspec.json.decode(self._file.read_bytes(), type=_Kept) if self._file.exists() else _Kept()
+        self._kept = formats.decode(self._file.read_bytes(), _Kept, self._file) if self._file.exists() else _Kept()
 
     def site(self, spec: Spec, etcd: catalog.Found, more_ports: Sequence[str] = ()) -> Site:
         files.private_folder(self.path)
