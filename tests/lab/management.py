@@ -23,9 +23,8 @@ INSTALL_OPTIONS = (
     f"--image={images.OPERATOR}",
     f"--registry={images.REGISTRY}",
     f"--allow-image={images.REGISTRY}/*",
-    "--allow-extensions",
 )
-"""What `hostplane install` is given in the lab."""
+"""What `hostplane install` is given in the lab. The operator has its default rights, so a missing one shows."""
 
 
 class Lab:

@@ -6,6 +6,8 @@ import subprocess
 from base64 import b64encode
 from contextlib import asynccontextmanager
 
+import pytest
+
 from hostplane.api.extension_charts import DEPLOYMENT
 from hostplane.kube import kinds
 from hostplane.kube.objects import Key, encode_secret
@@ -18,10 +20,26 @@ from tests.support.waiting import eventually
 LOGIN = "tester:test-only"
 HTPASSWD = "tester:$2b$04$tsdwkfn78v0ZmfOtMzFDY.vgNHO/que13jD5xii12fX0FYOCsqGIq"
 PULL_SECRET = {"pullSecretRef": {"name": "registry"}}
-RIGHTS = "hostplane-extensions"  # what --allow-extensions adds
 
 
-async def test_a_pod_runs_goes_unhealthy_and_recovers(lab, pods, tmp_path):
+@pytest.fixture(scope="module")
+async def allowed(pods):
+    await pods("install", "--allow-extensions")
+    yield
+    await pods("install", "--no-allow-extensions")
+
+
+async def test_without_the_rights_the_option_is_named(lab, pods):
+    extension = Extension(lab.kube)
+    await extension.deploy(chart(config_map("a")))
+    await extension.register()
+    await extension.reaches("Installed", "InstallationFailed", "--allow-extensions")
+    assert await lab.kube.find(kinds.NAMESPACE, extension.namespace) is None
+    await extension.unregister()
+    await extension.gone()
+
+
+async def test_a_pod_runs_goes_unhealthy_and_recovers(lab, pods, allowed, tmp_path):
     extension, tarball = Extension(lab.kube), tmp_path / "chart.tgz"
     container = {
         "image": images.BUSYBOX,
@@ -42,21 +60,6 @@ async def test_a_pod_runs_goes_unhealthy_and_recovers(lab, pods, tmp_path):
     finally:
         await extension.unregister()
     await extension.gone()
-
-
-async def test_without_the_rights_the_option_is_named(lab, pods):
-    extension, binding = Extension(lab.kube), await lab.kube.get(kinds.CLUSTER_ROLE_BINDING, RIGHTS)
-    await lab.kube.delete(kinds.CLUSTER_ROLE_BINDING, RIGHTS)
-    try:
-        await extension.deploy(chart(config_map("a")))
-        await extension.register()
-        await extension.reaches("Installed", "InstallationFailed", "--allow-extensions")
-        assert await lab.kube.find(kinds.NAMESPACE, extension.namespace) is None
-        await extension.unregister()
-        await extension.gone()
-    finally:
-        del binding["metadata"]["resourceVersion"], binding["metadata"]["uid"]
-        await lab.kube.create(binding)
 
 
 @asynccontextmanager

@@ -9,7 +9,7 @@ from hostplane.api.model import Duration, Model, Name, Reference
 from hostplane.errors import InputError
 
 BACKED_UP, RESTORED = "BackedUp", "Restored"  # conditions
-BACKUP_FAILED, AWAITING_UPLOAD = "BackupFailed", "AwaitingUpload"  # reasons
+AWAITING_UPLOAD = "AwaitingUpload"  # a reason
 ETCD_UNTIL = "hostplane.dev/etcd-until"
 """An annotation: until this Unix time, etcd runs even if the cluster sleeps."""
 

@@ -117,6 +117,8 @@ class Status(Model, frozen=True):
     """The latest backup."""
     observed_generation: int = 0
     """The generation of the spec that this status describes."""
+    observed_inputs: dict[str, str] = {}
+    """The resourceVersion of each Secret and ConfigMap that it describes, by Kind/name; 0 for one that is missing."""
     conditions: tuple[Condition, ...] = ()
     """Ready says whether the cluster is usable, and if not, what blocks it. Each component has a condition too."""
 

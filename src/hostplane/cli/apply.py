@@ -36,11 +36,11 @@ async def command(target: Target, paths: Sequence[str], timeout: float | None) -
         stored = []
         for obj, old in zip(objects, before, strict=True):
             await submitting.make_namespace(target, client, Key.of(obj).namespace)
-            stored.append(new := await _store(client, obj))
+            stored.append(new := await submitting.store(client, obj, old))
             target.progress.clear()
             click.echo(f"{obj['kind'].lower()}/{Key.of(obj).name} {_outcome(old, new)}")
         ours = (each for each in stored if each["apiVersion"] == HCP.api_version)
-        await settle(waiting.until_ready(target, client, each, timeout) for each in ours)
+        await settle(waiting.until_ready(target, client, each, timeout, beside=stored) for each in ours)
         fresh = await settle(client.get(REGISTRATION, name) for name in registrations)
         await settle(until_installed(target, client, each, timeout, alone=len(fresh) == 1) for each in fresh)
 
@@ -72,27 +72,11 @@ async def _rehearse(target: Target, client: Client, obj: Object, new_namespaces:
     if obj["kind"] == HCP.name:
         await submitting.fetch(target, _check(target, obj, live))
     try:
-        await submitting.rehearse(client, obj)
+        await submitting.rehearse(client, obj, live)
     except NotFoundError:
         if not (target.embedded or key.namespace in new_namespaces):
             raise
     return live
-
-
-async def _store(client: Client, obj: Object) -> Object:
-    """A cluster's spec becomes the file's, without fields that other tools have set, so that the file can mend it."""
-    stored = await client.apply(obj)
-    if obj["kind"] == HCP.name and not _same_spec(stored, obj):
-        patch = [{"op": "replace", "path": "/spec", "value": obj.get("spec", {})}]
-        return await client.patch(HCP, Key.of(obj), patch, how="json")
-    return stored
-
-
-def _same_spec(stored: Object, obj: Object) -> bool:
-    try:
-        return spec_of(stored) == spec_of(obj)
-    except InputError:
-        return False
 
 
 def _outcome(old: Object | None, new: Object) -> str:

@@ -18,7 +18,6 @@ from hostplane.kube.kinds import Object
 from hostplane.kube.objects import Key
 
 _COMPANIONS = (kinds.NAMESPACE, kinds.SECRET, kinds.CONFIG_MAP)  # what a spec may name
-_SUFFIXES = (".yaml", ".yml", ".json")
 
 option = click.option(
     "-f", "--filename", "paths", multiple=True, required=True, metavar="FILE", help="A file, a folder of them, or -."
@@ -40,15 +39,13 @@ def load(paths: Sequence[str], namespace: str, *, forced: bool = False) -> list[
     """Resources that name no namespace get `namespace`. If that was `forced` with -n, they may name no other."""
     found: dict[tuple[str, Key], Object] = {}
     for source, data in _contents(paths):
-        for document in documents.load_all(data, source):
-            items = document.get("items") if document.get("kind") == "List" else [document]
-            for item in model.read(items, list[Object], f"{source}: items"):
-                try:
-                    obj = _checked(item, namespace, forced=forced)
-                except InputError as error:
-                    raise InputError(f"{source}: {error}") from None
-                if found.setdefault((obj["kind"], Key.of(obj)), obj) is not obj:
-                    raise InputError(f"{source}: the {obj['kind']} {Key.of(obj)} is given twice")
+        for document in documents.load_objects(data, source):
+            try:
+                obj = _checked(document, namespace, forced=forced)
+            except InputError as error:
+                raise InputError(f"{source}: {error}") from None
+            if found.setdefault((obj["kind"], Key.of(obj)), obj) is not obj:
+                raise InputError(f"{source}: the {obj['kind']} {Key.of(obj)} is given twice")
     if not found:
         raise InputError(f"there are no resources in {', '.join(paths)}")
     return list(found.values())
@@ -59,8 +56,7 @@ def _contents(paths: Sequence[str]) -> Iterator[tuple[str, bytes]]:
         if given == "-":
             yield "standard input", sys.stdin.buffer.read(documents.MAX_BYTES + 1)
             continue
-        path = Path(given)
-        for file in sorted(each for each in path.iterdir() if each.suffix in _SUFFIXES) if path.is_dir() else [path]:
+        for file in documents.files(Path(given)):
             yield str(file), documents.read(file)
 
 

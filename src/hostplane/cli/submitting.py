@@ -3,7 +3,7 @@
 from contextlib import suppress
 
 from hostplane.api import validation
-from hostplane.api.cluster import Spec
+from hostplane.api.cluster import HCP, Spec, spec_of
 from hostplane.cli.target import Target
 from hostplane.errors import InputError
 from hostplane.kube import kinds
@@ -22,10 +22,25 @@ def check(target: Target, spec: Spec, current: str = "") -> str:
     return validation.check(spec, current, limits.preferred_versions())
 
 
-async def rehearse(client: Client, obj: Object) -> None:
+async def store(client: Client, obj: Object, live: Object | None, *, dry_run: bool = False) -> Object:
+    """A cluster's spec becomes the file's, without fields that other tools have set, so that the file can mend it."""
+    if live and obj["kind"] == HCP.name and not _same_spec(live, obj):
+        patch = [{"op": "replace", "path": "/spec", "value": obj.get("spec", {})}]
+        await client.patch(HCP, Key.of(obj), patch, how="json", dry_run=dry_run)
+    return await client.apply(obj, dry_run=dry_run)
+
+
+def _same_spec(live: Object, obj: Object) -> bool:
+    try:
+        return spec_of(live) == spec_of(obj)
+    except InputError:
+        return False
+
+
+async def rehearse(client: Client, obj: Object, live: Object | None = None) -> None:
     """Let the API server judge it, without storing it."""
     try:
-        await client.apply(obj, dry_run=True)
+        await store(client, obj, live, dry_run=True)
     except ApiError as error:
         if error.is_refusal:
             hidden = obj["kind"] == kinds.SECRET.name  # the answer would quote its values

@@ -132,10 +132,14 @@ class Client:
         path = await self._path_of(obj, subresource)
         return await self.request("PATCH", path, obj, query=query, content_type="application/apply-patch+yaml")
 
-    async def patch(self, kind: Kind, key: Key, patch: Any, subresource: str = "", *, how: str = "merge") -> Object:
+    async def patch(
+        self, kind: Kind, key: Key, patch: Any, subresource: str = "", *, how: str = "merge", dry_run: bool = False
+    ) -> Object:
         """`how` is merge, strategic or json. A metadata.resourceVersion in the patch makes it a compare-and-swap."""
         path = kind.path(key.name, key.namespace, subresource)
-        return await self.request("PATCH", path, patch, content_type=_PATCH_TYPES[how])
+        return await self.request(
+            "PATCH", path, patch, query={"dryRun": "All" * dry_run}, content_type=_PATCH_TYPES[how]
+        )
 
     async def delete(self, kind: Kind, name: str, namespace: str = "", **options: Any) -> None:
         """Done if the object is already gone. `options` are DeleteOptions, such as `preconditions`."""

@@ -87,6 +87,7 @@ class Clusters:
                 await context.tenants.disconnect(cluster_id := id_of(namespace["metadata"]["name"]))
                 for step in self.steps:
                     await step.pause(cluster_id)
+            findings.fields["observedInputs"] = None
             raise BlockedError(reasons.PAUSED, "spec.paused is true, so hostplane neither changes nor checks it")
         if context.bindings.of(resource) is None and not dig(resource, "status", "version"):
             context.runtime.check(spec := spec_of(resource))
@@ -159,6 +160,8 @@ class Clusters:
                 raise
             findings.block(reason_of(error), str(error))
             return held
+        finally:
+            findings.fields["observedInputs"] = context.inputs.versions(Key.of(resource)) or None
         return record
 
     async def _report(self, resource: Object, findings: Findings) -> None:

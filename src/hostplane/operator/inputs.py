@@ -10,7 +10,7 @@ from hostplane.kube import kinds
 from hostplane.kube.client import Client
 from hostplane.kube.informer import Informer
 from hostplane.kube.kinds import Kind, Object
-from hostplane.kube.objects import Key, decode_secret
+from hostplane.kube.objects import Key, decode_secret, dig
 from hostplane.runtimes.runtime import BlockedError
 
 MAX_BYTES = 64 * 1024
@@ -36,6 +36,15 @@ class Inputs:
             else:
                 raise BlockedError("InputMissing", f"the {kind.name} {Key(cluster.namespace, name)} does not exist")
         return copies
+
+    def versions(self, cluster: Key) -> dict[str, str]:
+        watched = self._watches.get(cluster, {}).items()
+        return {
+            input_name(kind, name): dig(
+                informer.get(name, cluster.namespace), "metadata", "resourceVersion", default="0"
+            )
+            for (kind, name), (informer, _) in watched
+        }
 
     def forget(self, cluster: Key) -> None:
         self._follow(cluster, [])

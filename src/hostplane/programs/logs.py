@@ -12,8 +12,8 @@ MAX_BYTES = 10 * 2**20
 _TAIL_BYTES = 64 * 1024
 _LINE_LENGTH = 500
 _FATAL = re.compile(
-    r'^(Error: |panic: |fatal error: |flag provided but|invalid (boolean )?value |F\d{4} )|"command failed"|"Error starting'
-    r'|"level":"(fatal|panic)"|error verifying flags|failed to verify flags'
+    r'^(Error: |panic: |fatal error: |flag provided but|invalid (boolean )?value |F\d{4} )|"command failed"'
+    r'|"Error starting|"level":"(fatal|panic)"|error verifying flags|failed to verify flags'
 )
 
 

@@ -4,15 +4,14 @@ import time
 from datetime import UTC, datetime
 from typing import Literal, NamedTuple
 
-from prometheus_client import Gauge
-
 from hostplane import durations
 from hostplane.api import model
-from hostplane.api.backup import BACKED_UP, BACKUP_FAILED, Backup, BackupStatus
+from hostplane.api.backup import BACKED_UP, Backup, BackupStatus
+from hostplane.api.reasons import BACKUP_FAILED
 from hostplane.components.record import Record
 from hostplane.kube import kinds
 from hostplane.kube.applier import digest
-from hostplane.kube.objects import Key, condition, timestamp
+from hostplane.kube.objects import condition, timestamp
 from hostplane.operator.context import Context, Pass
 from hostplane.operator.data import age, archive, gateway, in_etcd, places, storage
 from hostplane.operator.data.jobs import Job, Jobs
@@ -21,8 +20,6 @@ from hostplane.operator.data.sources import Source
 from hostplane.runtimes.runtime import Health, id_of
 
 Occasion = Literal["scheduled", "upgrade"]
-
-_LATEST = Gauge("hostplane_backup_timestamp_seconds", "The moment of a cluster's latest backup.", ["namespace", "name"])
 
 
 class _Saved(NamedTuple):
@@ -34,7 +31,6 @@ class Saving:
     def __init__(self, context: Context, slots: Slots) -> None:
         self._context, self._slots = context, slots
         self.jobs: Jobs[_Saved] = Jobs()
-        self._measured: dict[str, Key] = {}
 
     async def needs_etcd(self, current: Pass) -> bool:
         occasion = _due(current)
@@ -64,8 +60,6 @@ class Saving:
 
     async def forget(self, cluster_id: str) -> None:
         await self.jobs.drop(cluster_id)
-        if key := self._measured.pop(cluster_id, None):
-            _LATEST.remove(*key)
 
     async def _job(self, current: Pass, occasion: Occasion) -> Job[_Saved]:
         """Mended settings or credentials are tried at once."""
@@ -78,8 +72,6 @@ class Saving:
             current.findings.fields["backup"] = model.write(latest)
             if not _due(current):
                 current.findings.conditions[BACKED_UP] = Health(True, "Saved", latest.location)
-            key = self._measured[current.cluster.id] = Key.of(current.resource)
-            _LATEST.labels(*key).set(datetime.fromisoformat(latest.time).timestamp())
 
     async def _save(self, source: Source | None, record: Record, occasion: Occasion) -> _Saved:
         assert source, "an attempt starts only while etcd serves"
