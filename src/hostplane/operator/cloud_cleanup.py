@@ -15,6 +15,7 @@ from hostplane.errors import HostplaneError
 from hostplane.kube import kinds, waiting
 from hostplane.kube.client import Client, NotFoundError
 from hostplane.kube.objects import Key, annotations, is_deleting, is_true
+from hostplane.kube.tasks import settle
 from hostplane.operator import fence, leftovers
 from hostplane.operator.context import Pass, Running
 from hostplane.operator.leftovers import FORCE, Leftover
@@ -24,6 +25,7 @@ from hostplane.runtimes.runtime import Health
 CONDITION = "CloudResourcesRemoved"
 
 _NAMED = 3
+_AT_ONCE = 8
 _LOOK_AGAIN = 2  # seconds, unless the first leftover goes sooner
 
 
@@ -108,11 +110,16 @@ async def _sweep(client: Client, platform: Platform) -> _Found:
     for stage in leftovers.IN_ORDER:
         if stage is leftovers.routes and platform.azure and platform.azure.route_table_id:
             await _delete_nodes(client)
+        batch = []
         async for leftover in stage(client, platform):
-            await _remove(client, leftover)
+            batch.append(leftover)
+            if len(batch) == _AT_ONCE:
+                await settle(_remove(client, each) for each in batch)
+                batch.clear()
             found.count += 1
             if found.count <= _NAMED:
                 found.first.append(leftover)
+        await settle(_remove(client, each) for each in batch)
         if found.count:
             break
     return found
