@@ -3,6 +3,7 @@ from collections.abc import Sequence
 from contextlib import nullcontext
 
 import click
+import msgspec
 
 from hostplane import documents
 from hostplane.api import model
@@ -54,13 +55,24 @@ async def _show(target: Target, client: Client | None, obj: Object, beside: list
         before, after = preview.NOTHING, preview.created(key, spec, copies, as_pods=not target.embedded)
     target.progress.clear()
     own = f"{HCP.name} {key}"
-    old = {own: {"spec": model.write(spec_of(live))} if live else {}} | before.objects
-    new = {own: {"spec": model.write(spec)}} | after.objects
+    old = {own: {"spec": _stated(spec_of(live))} if live else {}} | before.objects
+    new = {own: {"spec": _stated(spec)}} | after.objects
     altered = [title for title in old | new if old.get(title) != new.get(title)]
     for title in altered:
         _print_difference(title, old.get(title, {}), new.get(title, {}))
     click.echo(f"{key.name}: {_summary(before, after) if altered else 'no changes'}")
     return bool(altered)
+
+
+def _stated(value: object) -> object:
+    """Without what equals its default, which the API server fills in and a file leaves out."""
+    if not isinstance(value, model.Model):
+        return msgspec.json.decode(msgspec.json.encode(value))
+    return {
+        field.encode_name: _stated(getattr(value, field.name))
+        for field in msgspec.structs.fields(value)
+        if getattr(value, field.name) != (field.default_factory() if callable(field.default_factory) else field.default)
+    }
 
 
 def _print_difference(title: str, old: Object, new: Object) -> None:
