@@ -152,7 +152,7 @@ async def test_a_joined_worker_and_its_pod_outlive_a_new_authority(pods, home, s
 
     new = await pods.config(NAME)
     async with Client(replace(old, ca=new.ca)) as client:
-        with pytest.raises(KubeError, match="Unauthorized|cannot reach"):
+        with pytest.raises(KubeError, match=r"Unauthorized|cannot reach"):
             await client.list_all(kinds.NODE)
     assert (await node.run("cat", "/etc/kubernetes/pki/ca.crt")).strip() == new.ca.strip()
     async with Client(new) as client:

@@ -55,8 +55,8 @@ class Replica:
         await self.restart()
 
 
-async def delete_exactly(client: Client, kind: Kind, obj: Object) -> None:
+async def delete_exactly(client: Client, kind: Kind, obj: Object, **options: object) -> None:
     """Never a successor of the same name."""
     key = Key.of(obj)
     with suppress(ConflictError):
-        await client.delete(kind, key.name, key.namespace, preconditions={"uid": obj["metadata"]["uid"]})
+        await client.delete(kind, key.name, key.namespace, preconditions={"uid": obj["metadata"]["uid"]}, **options)

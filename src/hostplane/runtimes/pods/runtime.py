@@ -101,8 +101,7 @@ class PodRuntime:
         await self.applier.sync(id_of(name), [])
         if not is_deleting(namespace):
             await self._client.delete(kinds.NAMESPACE, name)
-            claims = [each for each in self._claims.values() if Key.of(each).namespace == name]
-            await settle(delete_exactly(self._client, kinds.VOLUME_CLAIM, each) for each in claims)
+            await self._hurry(name)
         held = [
             each["message"] for each in dig(namespace, "status", "conditions", default=[]) if each["status"] == "True"
         ]
@@ -132,6 +131,15 @@ class PodRuntime:
             reloading.nudge(self._client, pod, each)
             for each in behind
             for pod in self.pods(cluster, each.beside or each.name)
+        )
+
+    async def _hurry(self, namespace: str) -> None:
+        """Nothing here is worth a graceful stop, and an API server that has lost its etcd would take all its time."""
+        await settle(
+            delete_exactly(self._client, cache.kind, each, gracePeriodSeconds=1)
+            for cache in (self._pods, self._claims)
+            for each in cache.values()
+            if Key.of(each).namespace == namespace
         )
 
     def _stranded(self, cluster: Hosted, workloads: Sequence[Workload]) -> list[Object]:

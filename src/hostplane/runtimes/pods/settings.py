@@ -12,10 +12,14 @@ from hostplane.errors import InputError
 
 # Flags with which a program would read or write a file, or call an address, of the spec's choosing.
 _REACHING_OUT = re.compile(
-    r"(^|-)(file|filepath|path|dir|folder|config|kubeconfig|manifest|certificate|authority|cert|key"
+    r"(^|-)((ca|cert|key)?file|filepath|path|dir|folder|config|kubeconfig|manifest|certificate|authority|cert|key"
     r"|endpoint|address|ip|urls?|discovery|proxy)"
     r"(-(nfs|hostpath|srv))?$"
 )
+_EXCEPTIONS = {
+    "enable-logs-handler": True,  # serves /var/log
+    "runtime-config": False,
+}
 
 
 @dataclass(frozen=True)
@@ -60,5 +64,4 @@ class Settings:
 
 
 def _reaches_out(flag: str) -> bool:
-    # The first serves /var/log, and the second only turns APIs on and off.
-    return flag == "enable-logs-handler" or (flag != "runtime-config" and bool(_REACHING_OUT.search(flag)))
+    return _EXCEPTIONS.get(flag, bool(_REACHING_OUT.search(flag)))
