@@ -7,9 +7,10 @@ import psutil
 
 from bench.report import median, seconds
 from hostplane.api.cluster import HCP
-from hostplane.kube import kinds, waiting
-from hostplane.kube.objects import Key, dig
-from hostplane.kube.tasks import settle
+from hostplane.kube import kinds
+from hostplane.kube.informer import Informer
+from hostplane.kube.objects import Key, condition, dig
+from hostplane.kube.tasks import alongside, settle
 from tests.pods import by_hand
 from tests.support.waiting import eventually
 
@@ -28,11 +29,12 @@ async def _fleet(report, size, memory=None, **target):
         kube, operator = management.kube, management.operator
         before, began = await management.writes(), time.perf_counter()
         await settle(kube.create(HCP.new(f"c{index}", "default")) for index in range(size))
-        await settle(
-            waiting.until(kube, HCP, f"c{index}", "default", holds=lambda live: dig(live, "status", "version"))
-            for index in range(size)
-        )
-        written = time.perf_counter() - began
+        resources = Informer(kube, HCP)
+        async with alongside(resources.run()):
+            await _until_all(resources, size, lambda each: dig(each, "status", "version"))
+            written = time.perf_counter() - began
+            # The last thing to report, once Kubernetes' own controllers have caught up.
+            await _until_all(resources, size, lambda each: condition(each, "Ready")["reason"] == "VolumeUnbound")
         settled, writes = await _last_write(management)
         report.add(f"{size:,} clusters: all objects written", written)
         report.add(f"{size:,} clusters: the operator's last write", settled - began, **target)
@@ -52,6 +54,10 @@ async def _fleet(report, size, memory=None, **target):
         report.add("A deleted Deployment is back", await median(lambda: _repair(kube, target, None), 5), at_most=0.5)
         report.add("An edited one is put right", await median(lambda: _repair(kube, target, 0), 5), at_most=0.5)
     return (settled - began) / size
+
+
+async def _until_all(resources, size, holds):
+    await eventually(lambda: sum(bool(holds(each)) for each in resources.values()) == size, 1800)
 
 
 async def _last_write(management):

@@ -81,7 +81,7 @@ async def test_no_request_fails_in_an_upgrade_or_a_rotation_of_certificates(pods
 async def test_losing_any_one_pod_loses_no_write(lab, cluster):
     voters = await cluster.voters()
     leader = (await cluster.ask("etcd-0", "/v3/maintenance/status"))["leader"]
-    every = await lab.kube.list_all(kinds.POD, cluster.namespace)
+    every = [pod for pod in await lab.kube.list_all(kinds.POD, cluster.namespace) if not is_deleting(pod)]
     victims = {pod["metadata"]["labels"][names.COMPONENT]: pod["metadata"]["name"] for pod in every}
     victims[etcd.NAME] = next(name for name, member_id in voters.items() if member_id == leader)
     async with writing(cluster.config) as writer:
