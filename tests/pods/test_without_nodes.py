@@ -252,8 +252,8 @@ async def test_diff_tells_what_then_restarts(management, elaborate):
     assert await diff(ELABORATE) == "elaborate: no changes\n"
     spec = ELABORATE
     for change, restarted in [
-        ({"expose": {"hostname": "renamed.test"}}, []),
-        ({"audit": {"level": "Request"}}, [API]),
+        ({"expose": ELABORATE["expose"] | {"annotations": {"a": "b"}}}, []),
+        ({"expose": {"hostname": "renamed.test"}}, [API]),  # for the tunnel's sake
         ({"featureGates": {"APIServerTracing": True}}, [API, "kube-controller-manager", "kube-scheduler"]),
         ({"components": ELABORATE["components"] | {"etcd": {}}}, ["etcd"]),
     ]:
