@@ -15,11 +15,12 @@ LEASE_NAME = "hostplane-operator"
 
 async def main(config: Config, settings: Settings, lease: Key, listen: tuple[str, int], *, in_cluster: bool) -> None:
     """Until cancelled, or until the Lease is lost. A standby is healthy."""
-    async with Client(config) as client:
+    # Each connection costs memory, and the Lease must not queue behind a fleet's writes.
+    async with Client(config, at_once=16) as client, Client(config) as electing:
         await require_installed(client)
         leading: list[Operator] = []
         app = health_app(lambda: [problem for operator in leading for problem in operator.problems()])
-        async with serving(app, *listen), Election(client, lease).leading():
+        async with serving(app, *listen), Election(electing, lease).leading():
             runtime = PodRuntime(client, settings, in_cluster=in_cluster)
             leading.append(Operator(client, runtime, runtime.applier))
             await leading[0].run()
