@@ -261,7 +261,9 @@ async def test_diff_tells_what_then_restarts(management, elaborate):
         shown = await diff(spec)
         assert shown.endswith(f"elaborate: restarts {', '.join(restarted) or 'nothing'}\n")
         assert "PRIVATE KEY" not in shown
-        assert "LS0tLS1CRUdJTi" not in shown  # PEM in base64
+        for secret in await management.kube.list_all(kinds.SECRET, elaborate):
+            keyed = [name for name, value in decode_secret(secret).items() if b"PRIVATE KEY" in value]
+            assert not [name for name in keyed if secret["data"][name] in shown]
         await management.apply("elaborate", **spec)
         assert sorted(name for name, now in (await templates()).items() if now != before[name]) == restarted
 
