@@ -250,12 +250,12 @@ async def test_diff_tells_what_then_restarts(management, elaborate):
         return await management.hostplane("diff", "-f-", stdin=manifest("elaborate", **spec))
 
     assert await diff(ELABORATE) == "elaborate: no changes\n"
-    spec = ELABORATE
+    spec, moved = ELABORATE, ELABORATE["components"]["etcd"] | {"nodeSelector": {"disk": "nvme"}}
     for change, restarted in [
         ({"expose": ELABORATE["expose"] | {"annotations": {"a": "b"}}}, []),
-        ({"expose": {"hostname": "renamed.test"}}, [API]),  # for the tunnel's sake
+        ({"expose": {"hostname": "renamed.test", "annotations": {"a": "b"}}}, [API]),  # for the tunnel's sake
         ({"featureGates": {"APIServerTracing": True}}, [API, "kube-controller-manager", "kube-scheduler"]),
-        ({"components": ELABORATE["components"] | {"etcd": {}}}, ["etcd"]),
+        ({"components": ELABORATE["components"] | {"etcd": moved}}, ["etcd"]),
     ]:
         spec, before = spec | change, await templates()
         shown = await diff(spec)
