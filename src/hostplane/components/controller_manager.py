@@ -1,9 +1,6 @@
 """kube-controller-manager."""
 
 import json
-from dataclasses import replace
-
-import msgspec
 
 from hostplane.components import kubernetes
 from hostplane.components.apiserver import SERVICE_ACCOUNT_KEY
@@ -13,7 +10,6 @@ from hostplane.kube.kinds import Object
 from hostplane.pki.certificates import clean_bundle
 
 NAME = "kube-controller-manager"
-_STARTED = "/healthz/serviceaccount-controller"
 
 
 def _workloads(cluster: Cluster) -> list[Workload]:
@@ -27,11 +23,7 @@ def _workloads(cluster: Cluster) -> list[Workload]:
         "service-accounts.key": cluster.keys.signing(SERVICE_ACCOUNT_KEY)[0],
     }
     flags = {**_flags(cluster, config), **_network_flags(cluster), **config["extendedArguments"]}
-    workload = kubernetes.controller(cluster, NAME, flags, files, memory="96Mi")
-    if cluster.site.replicated or "controllers" in config["extendedArguments"] or not workload.probe:
-        return [workload]
-    # /healthz answers before the controllers start, which a bad flag can still prevent. A standby starts none.
-    return [replace(workload, probe=msgspec.structs.replace(workload.probe, ready=_STARTED))]
+    return [kubernetes.controller(cluster, NAME, flags, files, memory="96Mi")]
 
 
 def _config(cluster: Cluster) -> Object:
@@ -52,7 +44,6 @@ def _flags(cluster: Cluster, config: Object) -> Flags:
         "cluster-signing-cert-file": f"{folder}/signer.crt",
         "cluster-signing-key-file": f"{folder}/signer.key",
         "service-account-private-key-file": f"{folder}/service-accounts.key",
-        "authorization-always-allow-paths": f"/healthz,{_STARTED}",
         "use-service-account-credentials": "true",
         # Each of its forty controllers asks for a token as it starts, which takes seconds at the default rate.
         "kube-api-qps": 500,
