@@ -2,8 +2,6 @@ import json
 import re
 from pathlib import Path
 
-import aiohttp
-
 from hostplane import documents
 from hostplane.programs import catalog, fetching
 from tests.support.command import Hostplane
@@ -21,9 +19,8 @@ async def test_promtool_accepts_the_rules_and_queries_whose_metrics_the_operator
     (tmp_path / "queries.yaml").write_text(documents.dump({"groups": [{"name": "dashboard", "rules": queries}]}))
     assert (await run(promtool, "check", "rules", alerts, tmp_path / "queries.yaml")).count("SUCCESS") == 2
 
-    port = json.loads((hostplane.home / "clusters/management/site.json").read_text())["ports"]["operator"]
-    async with hostplane.cluster(asleep=True), aiohttp.request("GET", f"http://127.0.0.1:{port}/metrics") as answer:
-        served = await answer.text()
+    async with hostplane.cluster(asleep=True):
+        served = await hostplane.metrics()
     assert re.search(r'hostplane_cluster_ready\{cluster="default/test-\w+",reason="Asleep"\} 0', served)
     named = set(re.findall(r"hostplane_\w+", alerts.read_text() + dashboard))
     assert {name for name in named if name not in served} == {"hostplane_cloud_config_stale"}

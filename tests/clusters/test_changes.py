@@ -58,6 +58,9 @@ async def test_a_settled_cluster_causes_no_write_even_after_the_operator_and_sup
         await eventually(lambda: not processes_under(hostplane.home).count(supervisor))
         await eventually(lambda: hostplane.programs(name))  # the operator has started another
         await asyncio.sleep(2)
+        passes = await hostplane.passes()
+        await asyncio.sleep(1)
+        assert await hostplane.passes() - passes < 5, "the operator is going round in circles"
         assert pids(await hostplane.programs(name)) == pids(before[0])
         assert (await writes(management, *OURS), await writes(kube, *INSIDE)) == before[1:]
 

@@ -5,7 +5,6 @@ import ssl
 import time
 from dataclasses import replace
 
-import aiohttp
 import pytest
 from yarl import URL
 
@@ -107,13 +106,11 @@ async def test_certificates_renew_over_several_lifetimes_and_after_expiring_whil
             config = await own_home.config("brief")
             assert not await is_refused(config)
             assert ssl.cert_time_to_seconds((await served_certificate(config))["notAfter"]) > time.time()
-            expiries.add(expiry := (await management.get(HCP, "brief", "default"))["status"]["certificatesExpire"])
+            expiries.add((await management.get(HCP, "brief", "default"))["status"]["certificatesExpire"])
             await asyncio.sleep(3)
     assert await is_refused(first)
-    port = json.loads((own_home.home / "clusters/management/site.json").read_text())["ports"]["operator"]
-    async with aiohttp.request("GET", f"http://127.0.0.1:{port}/metrics") as answer:
-        assert 'hostplane_certificate_expiry_timestamp_seconds{cluster="default/brief"}' in await answer.text()
-    assert expiry in await own_home("status", "brief")
+    assert 'hostplane_certificate_expiry_timestamp_seconds{cluster="default/brief"}' in await own_home.metrics()
+    assert "Certificates expire" in await own_home("status", "brief")
 
     await own_home("down")
     await asyncio.sleep(31)

@@ -3,6 +3,7 @@
 import asyncio
 import json
 import os
+import re
 import secrets
 import signal
 import subprocess
@@ -10,6 +11,8 @@ import sys
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from pathlib import Path
+
+import aiohttp
 
 from hostplane import documents
 from hostplane.api.cluster import HCP
@@ -66,6 +69,15 @@ class Hostplane:
     async def programs(self, name):
         """What the supervisor says of each of the cluster's processes."""
         return await self.supervision.states(await self.group(name))
+
+    async def metrics(self):
+        """The embedded operator's."""
+        port = json.loads((self.home / "clusters" / MANAGEMENT / "site.json").read_text())["ports"][OPERATOR]
+        async with aiohttp.request("GET", f"http://127.0.0.1:{port}/metrics") as answer:
+            return await answer.text()
+
+    async def passes(self):
+        return sum(map(float, re.findall(r"^hostplane_reconcile_seconds_count\S+ (\S+)", await self.metrics(), re.M)))
 
     async def kill_operator(self):
         """SIGKILL it, and wait until the next one is at work."""

@@ -23,7 +23,9 @@ def _workloads(cluster: Cluster) -> list[Workload]:
         "service-accounts.key": cluster.keys.signing(SERVICE_ACCOUNT_KEY)[0],
     }
     flags = {**_flags(cluster, config), **_network_flags(cluster), **config["extendedArguments"]}
-    return [kubernetes.controller(cluster, NAME, flags, files, memory="96Mi")]
+    # It answers before its controllers start, which a bad flag can still prevent, and lists them once they have.
+    listed = "" if "controllers" in config["extendedArguments"] else "serviceaccount-controller"
+    return [kubernetes.controller(cluster, NAME, flags, files, memory="96Mi", says=listed)]
 
 
 def _config(cluster: Cluster) -> Object:

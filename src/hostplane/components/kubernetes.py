@@ -38,7 +38,9 @@ def client_flags(cluster: Cluster, name: str) -> Flags:
     }
 
 
-def controller(cluster: Cluster, name: str, flags: Flags, files: Mapping[str, str], memory: str) -> Workload:
+def controller(
+    cluster: Cluster, name: str, flags: Flags, files: Mapping[str, str], memory: str, says: str = ""
+) -> Workload:
     """The controller manager or the scheduler, each signed in as the user for which upstream's RBAC provides."""
     version = cluster.version_of(name)
     shared = {**serving_flags(cluster, name), **client_flags(cluster, name)}
@@ -51,7 +53,7 @@ def controller(cluster: Cluster, name: str, flags: Flags, files: Mapping[str, st
         env=LEAN_HEAP,
         files={"kubeconfig": cluster.kubeconfig(f"system:{name}"), "ca.crt": cluster.ca, **files},
         reloaded={"serving.pem": cluster.serving(name)},
-        probe=Probe(cluster.site.ports[name], ready="/healthz", live="/healthz", ca="ca.crt"),
+        probe=Probe(cluster.site.ports[name], ready="/healthz?verbose", live="/healthz", ca="ca.crt", says=says),
         after=[API_SERVER],
         replicas=2 if cluster.site.replicated else 1,
         requests={"cpu": "25m", "memory": memory},

@@ -20,6 +20,7 @@ class GroupKeeper:
         self._folder, self._report = folder, changed
         self._keepers: dict[str, Keeper] = {}
         self._change = asyncio.Event()
+        self._reported: dict[str, State] = {}
         self._busy = asyncio.Lock()
 
     def states(self) -> dict[str, State]:
@@ -77,6 +78,9 @@ class GroupKeeper:
             del self._keepers[name]
 
     def _changed(self) -> None:
-        self._change.set()
-        self._change = asyncio.Event()
-        self._report()
+        # The operator answers every report with a `put`, so one that changes nothing must not be reported.
+        if (states := self.states()) != self._reported:
+            self._reported = states
+            self._change.set()
+            self._change = asyncio.Event()
+            self._report()

@@ -88,7 +88,7 @@ class Keeper:
         alive = unready_since = time.monotonic()
         while not process.ended.is_set():
             probe = self.program.probe
-            if await probing.answers(self.program, probe.ready):
+            if await probing.answers(self.program, probe.ready, probe.says):
                 self._set(ready=True, crashes=0, problem="")
                 alive = unready_since = time.monotonic()
                 pause = float(_PROBE_PERIOD)

@@ -1,7 +1,6 @@
 """Asking a program on this machine whether it is well."""
 
 import asyncio
-import ssl
 from functools import lru_cache
 
 from hostplane import tls
@@ -12,7 +11,7 @@ _TIMEOUT = 5
 _context = lru_cache(maxsize=256)(tls.client_context)
 
 
-async def answers(program: Program, path: str) -> bool:
+async def answers(program: Program, path: str, expected: str = "") -> bool:
     """Whether a GET succeeds. It is written out here because importing an HTTP client would slow every start."""
     probe, identity = program.probe, program.files.get(program.probe.identity, "")
     context = _context(program.files[probe.ca], identity) if probe.ca else None
@@ -23,8 +22,10 @@ async def answers(program: Program, path: str) -> bool:
             )
             try:
                 writer.write(f"GET {path} HTTP/1.0\r\n\r\n".encode())
-                return (await reader.readline()).split()[1:2] == [b"200"]
+                if (await reader.readline()).split()[1:2] != [b"200"]:
+                    return False
+                return not expected or bool(await reader.readuntil(expected.encode()))
             finally:
                 writer.close()
-    except (OSError, ssl.SSLError, ValueError):
+    except (OSError, EOFError, ValueError, asyncio.LimitOverrunError):
         return False

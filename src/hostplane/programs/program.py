@@ -14,6 +14,8 @@ class Probe(msgspec.Struct, frozen=True):
     ca: str = ""
     identity: str = ""
     server_name: str | None = None
+    says: str = ""
+    """Text that the answer holds once the program is ready. A kubelet cannot check it."""
 
 
 class Program(msgspec.Struct, frozen=True, kw_only=True):
