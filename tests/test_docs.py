@@ -34,7 +34,8 @@ def parse(command, arguments, parent=None):
 
 
 @each_page
-def test_commands_and_their_options_exist(page):
+def test_commands_and_their_options_exist(page, monkeypatch):
+    monkeypatch.setattr(click.Path, "convert", lambda _, value, *__: value)  # the examples' files need not exist
     text = "\n".join(blocks(page, "sh|console")).replace("\\\n", "")
     for line in re.findall(r"(?:^|\$ |\| )hostplane (.*)", text, re.M):
         parse(root, shlex.split(line.partition(" > ")[0], comments=True))

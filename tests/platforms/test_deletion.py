@@ -40,11 +40,11 @@ async def serve(inside, name):
     return (await eventually(address))[0]["ip"]
 
 
-async def says(hostplane, name, *words):
+async def says(hostplane, name, *words, type_="Ready"):
     async with hostplane.client() as management:
 
         async def told():
-            message = condition(await management.get(HCP, name, "default"), "Ready").get("message", "")
+            message = condition(await management.get(HCP, name, "default"), type_).get("message", "")
             assert all(word in message for word in words), message
             return True
 
@@ -97,8 +97,8 @@ async def test_deletion_empties_the_cloud_first_and_says_what_blocks(hostplane, 
 
 async def test_refused_credentials_are_named_and_force_lists_what_it_orphans(hostplane, arm):
     arm.login.secrets.clear()
-    async with hostplane.cluster("--no-wait", platform={"azure": azure(arm)}) as name:
-        await says(hostplane, name, "LoginFailed")
+    async with hostplane.cluster(platform={"azure": azure(arm)}) as name:
+        await says(hostplane, name, "LoginFailed", type_="CloudControllerManagerReady")
         arm.login.secrets[login.CLIENT_ID] = login.CLIENT_SECRET
         async with hostplane.client(name) as inside:
             address = await serve(inside, "web")

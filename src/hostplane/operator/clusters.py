@@ -36,6 +36,7 @@ from hostplane.operator.status import Findings, next_status, reason_of
 from hostplane.runtimes.runtime import BlockedError, Health, Hosted, id_of
 
 STEPS: list[type[Step]] = [
+    cloud_access.CloudAccess,
     expiry.Expiry,
     upgrades.Upgrades,
     rotation.Rotations,
@@ -45,7 +46,6 @@ STEPS: list[type[Step]] = [
     etcd_care.EtcdCare,
     extensions.Extensions,
     machine_admission.MachineAdmission,
-    cloud_access.CloudAccess,
 ]
 
 FINALIZER = "hostplane.dev/cluster"
