@@ -6,9 +6,6 @@ import json
 import os
 import signal
 import subprocess
-import sys
-from base64 import b64encode
-from dataclasses import dataclass
 from pathlib import Path
 
 import psutil
@@ -17,17 +14,16 @@ import pytest
 from hostplane.api.machines import MACHINE, MACHINE_DEPLOYMENT
 from hostplane.components.local_settings import NAME, UPLINK
 from hostplane.kube import kinds, waiting
-from hostplane.kube.client import ApiError, Client
+from hostplane.kube.client import ApiError
 from hostplane.kube.informer import Informer
 from hostplane.kube.objects import Key, dig, is_deleting, is_true
 from hostplane.kube.tasks import alongside
-from hostplane.machines.node import Node, cgroups, enclosure, kernel, settings
+from hostplane.machines.node import enclosure
 from hostplane.pki import certificates
-from hostplane.programs import logs, oci
-from tests.lab import images, layout
+from hostplane.programs import oci
+from tests.lab import images, layout, local
 from tests.lab.commands import run
-from tests.lab.local import HOST_NAME, own_resolver, pod, pod_spec
-from tests.support.command import Hostplane
+from tests.lab.local import HOST_NAME, pod, pod_spec, service, serving_pem
 from tests.support.waiting import eventually
 
 SERVE = """mkdir -p /www/cgi-bin; hostname >/www/index.html; echo serving
@@ -35,110 +31,36 @@ printf '#!/bin/sh\\necho; echo $REMOTE_ADDR' >/www/cgi-bin/peer; chmod +x /www/c
 exec httpd -f -p 0.0.0.0:8080 -h /www"""
 
 WEBHOOK = """
-import http.server, json, ssl, sys
-class Refuse(http.server.BaseHTTPRequestHandler):
-    def do_POST(self):
-        review = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-        review["response"] = {"uid": review["request"]["uid"], "allowed": False, "status": {"message": "a pod says no"}}
-        self.send_response(200)
-        self.send_header("Content-Type", "application/json")
-        self.end_headers()
-        self.wfile.write(json.dumps(review).encode())
-server, tls = http.server.HTTPServer(("", 8443), Refuse), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-tls.load_cert_chain(sys.argv[1])
-server.socket = tls.wrap_socket(server.socket, server_side=True)
-server.serve_forever()
+def answer(request):
+    review = json.loads(request.rfile.read(int(request.headers["Content-Length"])))
+    review["response"] = {"uid": review["request"]["uid"], "allowed": False, "status": {"message": "a pod says no"}}
+    return review
 """
-
-
-@dataclass
-class Demo:
-    hostplane: Hostplane
-    kube: Client
-    data: Path
-    host_before: dict
-    cgroups: set
-
-    def nodes(self):
-        """Their cgroups are noted, to be looked for at the end."""
-        folders = [path.parent for path in sorted(self.data.glob("machines/*/node.json"))]
-        for folder in (*folders, self.data / "images"):
-            self.cgroups |= {group.path for group in cgroups.plan(f"hostplane-{enclosure.identity(folder)}")}
-        return [Node(folder) for folder in folders]
-
-    def inits(self):
-        return [kernel.lock_holder(node.folder.ready_lock) for node in self.nodes()]
-
-    async def start(self, manifest):
-        await self.kube.create(manifest)
-        name = manifest["metadata"]["name"]
-        return await waiting.until(self.kube, kinds.POD, name, "default", holds=lambda live: is_true(live, "Ready"))
-
-    async def shell(self, name, script):
-        return (await self.hostplane("kubectl", "demo", "--", "exec", name, "--", "sh", "-c", script)).strip()
-
-    async def web_pods(self):
-        found = await self.kube.list_all(kinds.POD, "default", labels="app=web")
-        return [each for each in found if is_available(each)]
-
-    async def all_is_served(self):
-        """From a pod on one node: each web pod by address, and their Service by name."""
-        webs = await self.web_pods()
-        assert len({each["spec"]["nodeName"] for each in webs}) == 2
-        urls = [*(f"{each['status']['podIP']}:8080" for each in webs), "web"]
-        script = " && ".join(f"timeout 2 wget -qO- http://{url}" for url in urls)
-        *direct, by_name = (await self.shell(webs[0]["metadata"]["name"], script)).split()
-        return direct == [each["metadata"]["name"] for each in webs] and by_name in direct
-
-    async def assert_host_is_as_before(self):
-        assert not [path for path in self.cgroups if path.exists()]
-        assert await host_state() == self.host_before
-
-
-def is_available(each):
-    return is_true(each, "Ready") and not is_deleting(each)
-
-
-def service(name, port, target):
-    spec = {"selector": {"app": name}, "ports": [{"port": port, "targetPort": target}]}
-    return kinds.SERVICE.new(name, "default", spec=spec)
-
-
-def serving_pem(authority, host, path):
-    pair = certificates.issue(authority, host, hosts=[host], client=False)
-    path.write_text(pair.certificate + pair.key)
-    return str(path)
-
-
-async def host_state():
-    sysctls = [*settings.HOST_WIDE_SYSCTLS, "net/ipv4/ip_forward", "net/netfilter/nf_conntrack_max"]
-    living = [each for each in psutil.process_iter(["cmdline"]) if each.info["cmdline"]]
-    return {
-        "helpers": {each.pid for each in living if {"slirp4netns", "kubelet", "containerd"} & {each.name()}},
-        "namespaces": {Path(f"/proc/{each.pid}/ns/{kind}").readlink() for each in living for kind in ("net", "mnt")},
-        "mounts": Path("/proc/self/mountinfo").read_text(),
-        "links": {link["ifname"] for link in json.loads(await run("ip", "-json", "link"))},
-        "routes": await run("ip", "route"),
-        "sysctls": {name: Path("/proc/sys", name).read_text() for name in sysctls},
-        "firewall": await run("nft", "list", "ruleset"),
-    }
 
 
 @pytest.fixture(scope="module")
 async def demo():
-    hostplane = Hostplane(layout.folder() / ("a-home-whose-path-is-too-long-for-a-socket-" * 3))
-    with own_resolver():
-        before = await host_state()
-        try:
-            await hostplane("create", "demo", "--workers=2", "--timeout=200")
-            data = hostplane.home / "clusters" / await hostplane.group("demo") / NAME / "data"
-            async with hostplane.client("demo") as kube:
-                yield Demo(hostplane, kube, data, before, set())
-        finally:
-            for log in sorted(hostplane.home.glob("clusters/*/*/log")):  # shown if a test has failed
-                if log.parent.name in (NAME, "machine-controller", "operator"):
-                    print(log.parent.name, *logs.tail(log)[-15:], sep="\n  ")
-            await hostplane("down")
+    async with local.cluster("a-home-whose-path-is-too-long-for-a-socket-" * 3, workers=2) as made:
+        yield made
+
+
+async def web_pods(demo):
+    found = await demo.kube.list_all(kinds.POD, "default", labels="app=web")
+    return [each for each in found if is_available(each)]
+
+
+async def all_is_served(demo):
+    """From a pod on one node: each web pod by address, and their Service by name."""
+    webs = await web_pods(demo)
+    assert len({each["spec"]["nodeName"] for each in webs}) == 2
+    urls = [*(f"{each['status']['podIP']}:8080" for each in webs), "web"]
+    script = " && ".join(f"timeout 2 wget -qO- http://{url}" for url in urls)
+    *direct, by_name = (await demo.shell(webs[0]["metadata"]["name"], script)).split()
+    return direct == [each["metadata"]["name"] for each in webs] and by_name in direct
+
+
+def is_available(each):
+    return is_true(each, "Ready") and not is_deleting(each)
 
 
 async def test_pods_on_two_workers_reach_each_other_and_a_service_by_name(demo, tmp_path):
@@ -156,9 +78,9 @@ async def test_pods_on_two_workers_reach_each_other_and_a_service_by_name(demo, 
     await waiting.until(
         demo.kube, kinds.DEPLOYMENT, "web", "default", holds=lambda it: dig(it, "status", "readyReplicas") == 3
     )
-    await eventually(demo.all_is_served)
+    await eventually(lambda: all_is_served(demo))
 
-    one, other = {each["spec"]["nodeName"]: each for each in await demo.web_pods()}.values()
+    one, other = {each["spec"]["nodeName"]: each for each in await web_pods(demo)}.values()
     seen_as = await demo.shell(
         one["metadata"]["name"], f"wget -qO- http://{other['status']['podIP']}:8080/cgi-bin/peer"
     )
@@ -168,29 +90,19 @@ async def test_pods_on_two_workers_reach_each_other_and_a_service_by_name(demo, 
 async def test_logs_come_from_a_verified_kubelet(demo):
     api_server = psutil.Process((await demo.hostplane.programs("demo"))["kube-apiserver"].pid)
     assert any(flag.startswith("--kubelet-certificate-authority=") for flag in api_server.cmdline())
-    for each in await demo.web_pods():
+    for each in await web_pods(demo):
         assert await demo.hostplane("kubectl", "demo", "--", "logs", each["metadata"]["name"]) == "serving\n"
 
 
 async def test_a_pod_of_the_cluster_serves_a_webhook(demo, tmp_path):
-    authority = certificates.new_authority("webhook")
-    pem = serving_pem(authority, "guard.default.svc", tmp_path / "serving.pem")
-    container = {
-        "command": ["chroot", "/host", sys.executable, "-c", WEBHOOK, pem],
-        "volumeMounts": [{"name": "host", "mountPath": "/host", "readOnly": True}],
-    }
-    await demo.kube.create(service("guard", 443, 8443))
-    await demo.start(pod("guard", "", container, volumes=[{"name": "host", "hostPath": {"path": "/"}}]))
+    bundle = await demo.serve("guard", WEBHOOK, tmp_path)
     hook = {
         "name": "guard.example.com",
         "admissionReviewVersions": ["v1"],
         "sideEffects": "None",
         "objectSelector": {"matchLabels": {"guarded": "yes"}},
         "rules": [{"apiGroups": [""], "apiVersions": ["v1"], "operations": ["CREATE"], "resources": ["configmaps"]}],
-        "clientConfig": {
-            "service": {"namespace": "default", "name": "guard"},
-            "caBundle": b64encode(authority.certificate.encode()).decode(),
-        },
+        "clientConfig": {"service": {"namespace": "default", "name": "guard"}, "caBundle": bundle},
     }
     await demo.kube.create(kinds.MUTATING_WEBHOOKS.new("guard", webhooks=[hook]))
 
@@ -232,7 +144,7 @@ async def test_images_are_pulled_from_outside_and_the_hosts_loopback_is_kept_out
         writer.write(b"hello\n")
         writer.close()
 
-    web = (await demo.web_pods())[0]["metadata"]["name"]
+    web = (await web_pods(demo))[0]["metadata"]["name"]
     async with await asyncio.start_server(greet, [layout.HOST_IP, "127.0.0.1"], 5444):
         assert await eventually(lambda: demo.shell(web, f"sleep 1 | nc {HOST_NAME} 5444")) == "hello"
         # slirp4netns would take these two addresses to the host's loopback.
@@ -290,7 +202,7 @@ async def test_down_leaves_nothing_and_up_brings_the_same_machines_back(demo):
     await demo.hostplane("down")
     await demo.assert_host_is_as_before()
     await demo.hostplane("up")
-    await eventually(demo.all_is_served)
+    await eventually(lambda: all_is_served(demo))
     assert await uids() == before
 
 

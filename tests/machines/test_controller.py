@@ -81,7 +81,8 @@ async def test_a_deployment_applied_at_once_gives_labelled_nodes(rig):
     assert labels(node) == node_labels | {"machine-controller/owned-by": made["metadata"]["uid"]}
     assert {"note": "hi", "cluster.k8s.io/machine": f"default/{first}"}.items() <= annotations(node).items()
     join = rig.provider.joins[first]
-    assert join.flags() == [f"--hostname-override={first}", "--node-labels=example.com/tier=web"]
+    own_labels = f"example.com/tier=web,machine-controller/owned-by={made['metadata']['uid']}"
+    assert join.flags() == [f"--hostname-override={first}", f"--node-labels={own_labels}"]
     assert join.configuration("id")["registerWithTaints"] == [taint]
     assert await rig.tokens() == []
 

@@ -19,6 +19,7 @@ _OWN_USERS = (
     "system:konnectivity-server",
     "cloud-controller-manager",
     "machine-controller",
+    "hostplane:local-network",
     OPERATOR_USER,
 )
 # Even with empty prefixes, an issuer cannot speak for the cluster's own users and groups.

@@ -7,6 +7,7 @@ from typing import Any
 from hostplane.api import model
 from hostplane.api.machines import SKIP_DRAIN, MachineSpec
 from hostplane.components.machine_settings import Settings
+from hostplane.components.worker_renewal import MACHINE_LABEL
 from hostplane.errors import HostplaneError, InputError
 from hostplane.kube import kinds
 from hostplane.kube.client import ConflictError
@@ -126,7 +127,8 @@ class Lifecycle:
             token=await self._tokens.issue(machine),
             kubelet_version=view.spec.versions.kubelet,
             dns_address=settings.dns_address,
-            labels=view.spec.metadata.labels,
+            # From its first moment, or a rotation would take it for a Node that was joined by hand.
+            labels=view.spec.metadata.labels | {MACHINE_LABEL: view.uid},
             taints=view.spec.taints,
         )
         instance = await self._provider.create(view, join)

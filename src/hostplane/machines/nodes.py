@@ -1,10 +1,10 @@
 """Readings of a Machine's Node."""
 
 from hostplane.api.machines import GROUP
+from hostplane.components.worker_renewal import MACHINE_LABEL
 from hostplane.kube.kinds import Object
 from hostplane.kube.objects import Key, annotations, condition, dig, is_true, labels
 
-OWNED_BY = "machine-controller/owned-by"
 MACHINE_ANNOTATION = f"{GROUP}/machine"  # how cluster-autoscaler finds a Node's Machine
 
 _UNINITIALISED = "node.cloudprovider.kubernetes.io/uninitialized"
@@ -47,7 +47,7 @@ def missing_metadata(node: Object, machine: Object) -> Object:
     """A patch of its metadata. Taints are left to the kubelet, so that one which is meant to be lifted stays lifted."""
     given = dig(machine, "spec", "metadata", default={})
     parts = {
-        "labels": (labels(node), given.get("labels", {}) | {OWNED_BY: machine["metadata"]["uid"]}),
+        "labels": (labels(node), given.get("labels", {}) | {MACHINE_LABEL: machine["metadata"]["uid"]}),
         "annotations": (annotations(node), given.get("annotations", {}) | {MACHINE_ANNOTATION: str(Key.of(machine))}),
     }
     return {part: wanted for part, (present, wanted) in parts.items() if not wanted.items() <= present.items()}

@@ -47,7 +47,9 @@ def is_needed(current: Pass) -> bool:
     """Whether a cluster that is being deleted must still run, so that its cloud resources can be removed."""
     record, resource = current.cluster.record, current.resource
     settled = annotations(resource).get(FORCE) == "true" or is_true(resource, CONDITION)
-    return bool(record.spec.platform.chosen()) and record.etcd_formed and not settled
+    platform = record.spec.platform
+    at_rest = record.sleep == "asleep" and platform.local is not None  # all that is left of its machines is in its data
+    return bool(platform.chosen()) and record.etcd_formed and not settled and not at_rest
 
 
 async def advance(current: Pass, running: Running) -> None:

@@ -4,6 +4,7 @@ import asyncio
 import time
 from dataclasses import dataclass
 
+from hostplane.errors import HostplaneError
 from hostplane.kube.client import Client
 from hostplane.kube.config import Config
 from hostplane.kube.tasks import settle
@@ -27,8 +28,11 @@ class Idleness:
         now = time.monotonic()
         if now < self.next_look <= now + limit:
             return self.next_look - now
-        counts = await settle(map(_requests, servers))
-        if counts != self.counts:
+        try:
+            counts = await settle(map(_requests, servers))
+        except (HostplaneError, OSError):  # a server that is too busy to answer is not idle
+            counts = None
+        if counts is None or counts != self.counts:
             self.counts, self.since = counts, now
         pause = min(self.since + limit - now, limit / 4, _LONGEST_PAUSE)
         self.next_look = now + pause

@@ -8,6 +8,7 @@ import asyncio
 from hostplane.components.machine_settings import PROBE
 from hostplane.kube.client import KubeError
 from hostplane.kube.objects import is_true
+from hostplane.operator import machinery
 from hostplane.operator.context import Pass, Running, Step
 from hostplane.runtimes.runtime import Health
 
@@ -26,6 +27,6 @@ class MachineAdmission(Step):
         except (KubeError, TimeoutError) as error:
             if "denied the request" in str(error):
                 return
-            problem = str(error).rpartition('": ')[2] or "it does not answer"  # the URL before that is secret
+            problem = machinery.without_url(error) or "it does not answer"
         current.findings.wait_for(Health(False, "Starting", f"the webhook of Machines is not in place yet: {problem}"))
         current.waits.append(_AGAIN)

@@ -16,6 +16,7 @@ from hostplane.operator.tenants import Tenant
 from hostplane.runtimes.runtime import Health
 
 _REPLICAS = "hostplane.dev/replicas-before-sleep"
+_ASLEEP = "asleep"  # tells our SKIP_DRAIN from the user's
 
 
 class Sleep(Step):
@@ -25,7 +26,7 @@ class Sleep(Step):
 
     async def before(self, current: Pass) -> None:
         record, cluster_id = current.cluster.record, current.cluster.id
-        if self.context.runtime.doors.was_knocked_on(cluster_id) and record.spec.asleep:
+        if self.context.runtime.doors.was_knocked_on(cluster_id) and dig(current.resource, "spec", "asleep"):
             await self._ask(current, asleep=False)
         elif not _may_sleep(current):
             if record.sleep == "asleep":
@@ -42,6 +43,7 @@ class Sleep(Step):
             wakes = "the next connection wakes it" if record.spec.wake_on_request else "`hostplane wake` starts it"
             current.findings.wait_for(Health(False, reasons.ASLEEP, wakes))
         elif _may_sleep(current):
+            await self.forget(current.cluster.id)
             await _fall_asleep(current, tenant)
         elif record.sleep == "drowsy" and tenant:
             await machinery.patch_deployments(tenant, record.spec, _scale_back)
@@ -56,9 +58,9 @@ class Sleep(Step):
         servers = self.context.runtime.replicas(current.cluster, tenant.client.config)
         if left := await self._idleness[current.cluster.id].seconds_left(servers, limit):
             current.waits.append(left)
-        elif others := await machinery.joined_by_hand(tenant):
+        elif others := await _other_workers(current, tenant):
             message = f"it is idle, but these workers would lose their control plane: {listed(others)}"
-            current.findings.conditions["CanSleep"] = Health(False, "OtherWorkers", message)
+            current.findings.conditions["CanSleep"] = Health(False, reasons.OTHER_WORKERS, message)
             current.waits.append(min(limit, 60))
         else:
             current.findings.conditions["CanSleep"] = Health(True, "Idle")
@@ -66,6 +68,7 @@ class Sleep(Step):
 
     async def _ask(self, current: Pass, *, asleep: bool) -> None:
         """The next pass acts on it."""
+        await self.forget(current.cluster.id)
         patch = {"spec": {"asleep": asleep}}
         self.context.resources.remember(await self.context.client.patch(HCP, Key.of(current.resource), patch))
 
@@ -77,13 +80,24 @@ def _may_sleep(current: Pass) -> bool:
     return bool(wanted and not record.upgrade and not record.rotation and record.data.restore != "pending")
 
 
+async def _other_workers(current: Pass, tenant: Tenant) -> list[str]:
+    """Those that sleep does not remove."""
+    census = await machinery.census(tenant, current.cluster.record.spec)
+    return [*await machinery.joined_by_hand(tenant), *census.others]
+
+
 async def _fall_asleep(current: Pass, tenant: Tenant | None) -> None:
-    record, left = current.cluster.record, []
+    record, left = current.cluster.record, list[str]()
     if record.sleep == "awake":
         record.sleep = "drowsy"  # stored before any replica count is touched, so that it is always put back
     elif tenant:
-        await machinery.patch_deployments(tenant, record.spec, _scale_to_zero)
-        if left := await machinery.machines(tenant, record.spec):
+        left, others = await machinery.census(tenant, record.spec)
+        if others:
+            message = f"it cannot sleep, as no MachineDeployment would bring back the Machines {listed(others)}"
+            current.findings.block(reasons.OTHER_WORKERS, f"{message}: delete them, or run `hostplane wake`")
+            current.waits.append(5)
+        elif left:
+            await machinery.patch_deployments(tenant, record.spec, _scale_to_zero)
             current.waits.append(0.5)
         else:
             record.sleep = "asleep"
@@ -92,7 +106,8 @@ async def _fall_asleep(current: Pass, tenant: Tenant | None) -> None:
 
 def _scale_to_zero(deployment: Object) -> Object | None:
     replicas = dig(deployment, "spec", "replicas")
-    marks = {_REPLICAS: str(replicas), SKIP_DRAIN: "asleep"}  # its pods have nowhere to go
+    skip = annotations(deployment).get(SKIP_DRAIN, _ASLEEP)  # its pods have nowhere to go
+    marks = {_REPLICAS: str(replicas), SKIP_DRAIN: skip}
     return {"metadata": {"annotations": marks}, "spec": {"replicas": 0}} if replicas else None
 
 
@@ -100,4 +115,5 @@ def _scale_back(deployment: Object) -> Object | None:
     held = annotations(deployment).get(_REPLICAS, "")
     if not held.isdecimal():
         return None
-    return {"metadata": {"annotations": {_REPLICAS: None, SKIP_DRAIN: None}}, "spec": {"replicas": int(held[:9])}}
+    ours = [_REPLICAS, SKIP_DRAIN] if annotations(deployment).get(SKIP_DRAIN) == _ASLEEP else [_REPLICAS]
+    return {"metadata": {"annotations": dict.fromkeys(ours)}, "spec": {"replicas": int(held[:9])}}
