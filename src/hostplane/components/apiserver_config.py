@@ -5,6 +5,7 @@ import json
 from base64 import b64encode
 
 from hostplane.api.access import Audit, Oidc
+from hostplane.components import local_settings
 from hostplane.kube.kinds import Object
 from hostplane.pki.certificates import clean_bundle
 
@@ -19,7 +20,7 @@ _OWN_USERS = (
     "system:konnectivity-server",
     "cloud-controller-manager",
     "machine-controller",
-    "hostplane:local-network",
+    local_settings.USER,
     OPERATOR_USER,
 )
 # Even with empty prefixes, an issuer cannot speak for the cluster's own users and groups.

@@ -6,14 +6,12 @@ import msgspec
 
 from hostplane.components import coredns, kube_proxy, local_settings, rbac
 from hostplane.components.component import API_SERVER, Cluster, Component
-from hostplane.components.local_settings import NAME, RESERVED, AddOns, ProviderSettings, Settings
+from hostplane.components.local_settings import NAME, RESERVED, USER, AddOns, ProviderSettings, Settings
 from hostplane.components.record import Record
 from hostplane.components.workload import Workload
 from hostplane.errors import InputError
 from hostplane.kube.kinds import Object
 from hostplane.programs.program import Probe
-
-_USER = "hostplane:local-network"
 
 
 def machine_files(cluster: Cluster) -> dict[str, str]:
@@ -42,7 +40,7 @@ def _workloads(cluster: Cluster) -> list[Workload]:
         image="",
         arguments=[site.files(NAME)],
         files={local_settings.SETTINGS: _json(settings)},
-        reloaded={local_settings.ADD_ONS: _json(add_ons), local_settings.KUBECONFIG: cluster.kubeconfig(_USER)},
+        reloaded={local_settings.ADD_ONS: _json(add_ons), local_settings.KUBECONFIG: cluster.kubeconfig(USER)},
         probe=Probe(site.ports[NAME], ready="/readyz", live="/livez"),
         cleans_up=True,
     )
@@ -50,7 +48,7 @@ def _workloads(cluster: Cluster) -> list[Workload]:
 
 
 def _objects(_: Cluster) -> list[Object]:
-    return rbac.grant(_USER, [rbac.allow("list watch", "nodes")], rbac.user(_USER))
+    return rbac.grant(USER, [rbac.allow("list watch", "nodes")], rbac.user(USER))
 
 
 def _check(record: Record) -> None:

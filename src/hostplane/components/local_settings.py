@@ -6,6 +6,7 @@ import msgspec
 
 NAME = "local-network"
 SETTINGS, ADD_ONS, KUBECONFIG = "settings.json", "add-ons.json", "kubeconfig"
+USER = "hostplane:local-network"
 MACHINES_SOCKET, EGRESS_SOCKET = "machines.sock", "egress.sock"
 PROVIDER_FILE = "local.json"
 
