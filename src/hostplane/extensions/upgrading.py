@@ -26,6 +26,7 @@ _FLAGS = (
     "--skip-crds",  # Helm would neither upgrade nor remove them, and would write over those of others
     "--server-side=true",
     "--force-conflicts",
+    "--disable-openapi-validation",  # over half of Helm's CPU, only to learn that the API server does the checking
     "--history-max=2",
     "--hide-notes",
     "--post-renderer=relay",
