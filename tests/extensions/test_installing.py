@@ -3,14 +3,19 @@
 from base64 import b64encode
 from functools import partial
 
+import psutil
 import pytest
 
 from hostplane.api.extension_charts import DEPLOYMENT, OLD_DEPLOYMENT
 from hostplane.api.extension_seed import SEED
-from hostplane.api.extensions import REGISTRATION
+from hostplane.api.extensions import INSTALLATION, REGISTRATION
+from hostplane.extensions import upgrading
+from hostplane.extensions.failures import InvalidError
+from hostplane.extensions.marks import Release
 from hostplane.kube import kinds
 from hostplane.kube.client import ApiError
 from hostplane.kube.objects import Key, condition, encode_secret, is_deleting, is_true, labels
+from hostplane.programs import helm
 from tests.extensions.support import becomes, chart, config_map, definition, noted, workload
 from tests.support.waiting import eventually
 
@@ -178,6 +183,50 @@ async def test_a_bad_chart_is_invalid_and_makes_nothing(garden, extension, tarba
     assert await garden.find(kinds.NAMESPACE, extension.namespace) is None
 
 
+async def test_a_chart_that_renders_for_ever_is_stopped(garden, monkeypatch):
+    monkeypatch.setattr(upgrading, "RENDER_SECONDS", 0.5)
+    monkeypatch.setattr(helm, "_GRACE", 0.5)
+    endless = chart("{{ $all := until 9999 }}" + "{{ range $all }}" * 3 + "{{ end }}" * 3)
+    with pytest.raises(InvalidError, match=r"did not render within 0\.5s"):
+        await upgrading.Upgrades().run(garden.config, Release("endless"), endless, {}, review=None)
+
+    async def helms():
+        return [each for each in psutil.Process().children() if each.name() == "helm"]
+
+    await becomes(helms, [])
+
+
+async def test_a_misspelt_field_is_refused(extension):
+    await extension.deploy(chart(config_map("a") | {"daat": {"key": "value"}}))
+    await extension.register()
+    await extension.reaches("Installed", "InstallationFailed", "daat")
+    assert await extension.data("a") is None
+
+
+async def test_a_hook_runs_once_unless_the_chart_changes(garden, extension):
+    pod = {"restartPolicy": "Never", "containers": [{"name": "main", "image": "none.invalid/none"}]}
+    hook = {"annotations": {"helm.sh/hook": "pre-install"}}
+    await extension.deploy(chart(config_map("a"), kinds.POD.new("hook", metadata=hook, spec=pod)))
+    await extension.register()
+    running = await eventually(partial(garden.find, kinds.POD, "hook", extension.namespace))
+
+    touched = await garden.patch(DEPLOYMENT, Key("", extension.name), {"metadata": {"labels": {"no": "input"}}})
+
+    async def meant():
+        return (await extension.installation())["spec"]["deploymentRef"]["resourceVersion"]
+
+    await becomes(meant, touched["metadata"]["resourceVersion"])
+    await garden.patch(kinds.POD, Key.of(running), {"status": {"phase": "Succeeded"}}, "status")
+    await extension.reaches(*INSTALLED)
+    assert (await garden.get(kinds.POD, "hook", extension.namespace))["metadata"]["uid"] == running["metadata"]["uid"]
+
+    hook["annotations"]["helm.sh/hook"] = "pre-upgrade"
+    await extension.deploy(chart(config_map("a"), kinds.POD.new("endless", metadata=hook, spec=pod)))
+    await eventually(partial(garden.find, kinds.POD, "endless", extension.namespace))
+    await extension.install(config_map("a", version="3"))
+    assert await extension.data("a") == {"version": "3"}
+
+
 async def test_a_chart_may_render_nothing(extension):
     await extension.install("{{ if false }}never{{ end }}")
     assert await extension.revision() == 1
@@ -212,6 +261,14 @@ OFFER = {"kind": "Network", "type": "some"}
 async def test_the_api_server_refuses(garden, refused, cause):
     with pytest.raises(ApiError, match=cause):
         await garden.create(refused, dry_run=True)
+
+
+async def test_an_installation_stays_in_its_cluster(garden, extension):
+    await extension.register()
+    await eventually(extension.installation)
+    moved = {"spec": {"clusterRef": {"namespace": "default", "name": "other", "id": "other"}}}
+    with pytest.raises(ApiError, match="cannot change its cluster"):
+        await garden.patch(INSTALLATION, Key("", extension.name), moved)
 
 
 async def test_a_pair_has_one_primary_for_good(extension, other):

@@ -165,10 +165,13 @@ class InstallationStatus(Model, frozen=True):
     """For the controller of a deployment whose type is not helm."""
 
 
+_CLUSTER_RULE = rule("has(self.clusterRef) == has(oldSelf.clusterRef)", "an installation cannot change its cluster")
+
+
 class ControllerInstallation(Model, frozen=True):
     """One extension in one cluster. hostplane makes and deletes these."""
 
-    spec: InstallationSpec
+    spec: Annotated[InstallationSpec, rules(_CLUSTER_RULE)]
     """What is installed, and where."""
     status: InstallationStatus | None = None
     """How it is doing."""

@@ -99,8 +99,8 @@ class Controller:
         if either["spec"]["seedRef"]["name"] != SEED_NAME:
             return
         name = Key.of(either).name
-        if old and new and _course(old) != _course(new):
-            self._world.interrupt(name)  # rather than wait for a hook of a version that is no longer wanted
+        if old and new and _source(old) != _source(new):
+            self._world.interrupt(name)
         if not (old and new and _gist(old) == _gist(new)):
             self._planning.add(None)
             self._wake(name)
@@ -110,6 +110,10 @@ class Controller:
     def _deployment_changed(self, old: Object | None, new: Object | None) -> None:
         if old and not new:
             self._installer.charts.forget(Key.of(old).name)
+        elif old and new and _body(old) != _body(new):
+            for each in self._world.registry.installations.values():
+                if _source(each) == Key.of(new).name:
+                    self._world.interrupt(Key.of(each).name)
 
     def _secret_changed(self, old: Object | None, new: Object | None) -> None:
         if not (installation := records.installation_of(new or old or {})):
@@ -118,8 +122,13 @@ class Controller:
             self._wake(installation)
 
 
-def _course(installation: Object) -> tuple[object, ...]:
-    return is_deleting(installation), None if is_deleting(installation) else dig(installation, "spec", "deploymentRef")
+def _source(installation: Object) -> str | None:
+    """The name of the deployment that is to be installed, or None if it is to be uninstalled."""
+    return None if is_deleting(installation) else str(dig(installation, "spec", "deploymentRef", "name", default=""))
+
+
+def _body(deployment: Object) -> Object:
+    return {key: value for key, value in deployment.items() if key != "metadata"}
 
 
 def _gist(installation: Object) -> tuple[object, ...]:

@@ -11,7 +11,7 @@ from hostplane.extensions.placement import Cluster
 from hostplane.extensions.world import FINALIZER, World
 from hostplane.kube.informer import Informer
 from hostplane.kube.kinds import Object
-from hostplane.kube.objects import Key, is_deleting, is_true, labels
+from hostplane.kube.objects import Key, dig, is_deleting, is_true, labels
 from hostplane.kube.tasks import settle
 
 _REGISTRATION_FINALIZER = f"{GROUP}/controllerregistration"
@@ -73,12 +73,18 @@ class Planner:
         cache, client = self._registry.installations, self._world.client
         live = cache.get(Key.of(wanted).name)
         if live is None:
-            cache.remember(await client.create(wanted))
+            if self._is_held(wanted["spec"]["registrationRef"]["name"]):
+                cache.remember(await client.create(wanted))
         elif not is_deleting(live):
             if live["spec"] != wanted["spec"]:
                 live = cache.remember(await client.replace(live | {"spec": wanted["spec"]}))
             if wanted["metadata"]["finalizers"]:
                 cache.remember(await client.set_finalizer(live, FINALIZER, present=True))
+
+    def _is_held(self, registration: str) -> bool:
+        """One that came in the middle of this pass gets its finalizer in the next, and only then an installation."""
+        found = self._registry.registrations.get(registration)
+        return _REGISTRATION_FINALIZER in dig(found, "metadata", "finalizers", default=[])
 
 
 def _ref(name: str, source: Object | None) -> Object:

@@ -109,6 +109,7 @@ class World:
         return Installation(resource, self._progress.setdefault(name, Progress()))
 
     def interrupt(self, name: str) -> None:
+        """Rather than wait for a hook of a version that is no longer wanted."""
         if (progress := self._progress.get(name)) and progress.running:
             progress.running.cancel()
 
