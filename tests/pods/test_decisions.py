@@ -7,7 +7,7 @@ import pytest
 from hostplane.api import flags, versions
 from hostplane.api.cluster import spec_of
 from hostplane.errors import InputError
-from hostplane.runtimes.pods import exposure, gateway, health
+from hostplane.runtimes.pods import exposure, gateway, health, isolation, names
 from hostplane.runtimes.pods.settings import Settings
 from tests.pods import gateway_api
 
@@ -78,6 +78,45 @@ def test_a_pod_skips_its_back_off_only_for_a_crash_from_before_its_dependency_wa
     assert health.is_stranded(crashed("10:04"), [etcd])
     assert not health.is_stranded(crashed("10:06"), [etcd])
     assert not health.is_stranded(crashed("10:04"), [])
+
+
+def health_with(status, claim_phase):
+    marked = {"name": "etcd", "generation": 1, "labels": {names.FINGERPRINT: "now"}}
+    controller = {"metadata": marked, "spec": {"replicas": 1, "template": {"metadata": marked}}}
+    claim = {"metadata": {"name": "data-etcd-0"}, "status": {"phase": claim_phase}}
+    return health.health_of("etcd", controller, [health.slim_pod({"metadata": marked, "status": status})], [claim])
+
+
+@pytest.mark.parametrize(
+    ("words", "reason"),
+    [
+        ("1 node(s) didn't match Pod's node affinity/selector", "Unschedulable"),
+        ("1 Insufficient cpu", "Unschedulable"),
+        ("pod has unbound immediate PersistentVolumeClaims", "VolumeUnbound"),
+        ("1 node(s) didn't find available persistent volumes to bind", "VolumeUnbound"),
+    ],
+)
+def test_a_claim_that_waits_for_its_pod_does_not_hide_why_the_pod_has_no_node(words, reason):
+    refused = {"type": "PodScheduled", "status": "False", "message": f"0/1 nodes are available: {words}."}
+    assert health_with({"conditions": [refused]}, "Pending").reason == reason
+
+
+def test_a_missing_image_of_an_init_container_is_named():
+    def waiting(name, reason):
+        return [{"name": name, "image": f"{name}:1", "ready": False, "state": {"waiting": {"reason": reason}}}]
+
+    status = {
+        "containerStatuses": waiting("etcd", "PodInitializing"),
+        "initContainerStatuses": waiting("seed", "ErrImagePull"),
+    }
+    found = health_with(status, "Bound")
+    assert (found.reason, "seed:1" in found.message) == ("ImageMissing", True)
+
+
+def test_blocking_a_whole_family_leaves_only_the_reachable_ranges():
+    settings = Settings(blocked_cidrs=("0.0.0.0/0",), reachable_cidrs=("10.20.0.0/16",))
+    peers = isolation.policies(spec_of({}), settings)[0]["spec"]["egress"][0]["to"]
+    assert [each["ipBlock"]["cidr"] for each in peers if "ipBlock" in each] == ["::/0", "10.20.0.0/16"]
 
 
 def test_a_gateways_refusal_is_passed_on():

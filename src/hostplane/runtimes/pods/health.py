@@ -1,5 +1,6 @@
 """Why a workload's pods are not ready, in words that name the thing to mend."""
 
+import re
 from collections.abc import Iterator, Sequence
 from datetime import datetime
 
@@ -11,6 +12,7 @@ from hostplane.runtimes.pods import names
 from hostplane.runtimes.runtime import READY, Health
 
 _IMAGE_REASONS = {"ErrImagePull", "ImagePullBackOff", "ErrImageNeverPull", "InvalidImageName"}
+_ABOUT_VOLUMES = re.compile(r"persistent ?volume", re.IGNORECASE)
 _POD_METADATA = {"name", "namespace", "uid", "resourceVersion", "deletionTimestamp"}
 _POD_LABELS = {names.CLUSTER, names.COMPONENT, names.FINGERPRINT}
 _QUICK_EXIT = 8  # seconds; a program that gives up on one that it depends on has waited at least ten
@@ -21,7 +23,9 @@ def slim_pod(pod: Object) -> Object:
     metadata = {key: value for key, value in pod["metadata"].items() if key in _POD_METADATA}
     metadata["labels"] = {key: value for key, value in labels(pod).items() if key in _POD_LABELS}
     conditions = [each for type_ in ("Ready", "PodScheduled") if (each := condition(pod, type_))]
-    status = {"conditions": conditions, "containerStatuses": dig(pod, "status", "containerStatuses", default=[])}
+    preparing = [each for each in dig(pod, "status", "initContainerStatuses", default=[]) if not each.get("ready")]
+    containers = [*dig(pod, "status", "containerStatuses", default=[]), *preparing]
+    status = {"conditions": conditions, "containerStatuses": containers}
     if is_true(pod, "Ready"):
         status = {"conditions": conditions[:1], "containerStatuses": []}
     status["podIP"] = dig(pod, "status", "podIP")
@@ -69,14 +73,16 @@ def _problems(controller: Object, pods: Sequence[Object], claims: Sequence[Objec
     name, fingerprint = controller["metadata"]["name"], labels(controller["spec"]["template"])[names.FINGERPRINT]
     if is_true(controller, "ReplicaFailure"):
         yield "PodRefused", f"{name}: {condition(controller, 'ReplicaFailure').get('message')}"
+    current = [pod for pod in pods if not is_deleting(pod) and labels(pod).get(names.FINGERPRINT) == fingerprint]
+    found = [problem for pod in current for problem in _pod_problems(pod)]
+    # Most storage classes bind a claim only once its pod has a node, so the scheduler may know the real cause.
+    yield from (each for each in found if each[0] == "Unschedulable" and not _ABOUT_VOLUMES.search(each[1]))
     for claim in claims:
         if dig(claim, "status", "phase") != "Bound":
             storage_class = dig(claim, "spec", "storageClassName")
             advice = f"storage class {storage_class}" if storage_class else "no storage class is the default"
             yield "VolumeUnbound", f"{name}: the volume claim {claim['metadata']['name']} is not bound ({advice})"
-    for pod in pods:
-        if not is_deleting(pod) and labels(pod).get(names.FINGERPRINT) == fingerprint:  # not of an earlier spec
-            yield from _pod_problems(pod)
+    yield from found
 
 
 def _pod_problems(pod: Object) -> Iterator[tuple[str, str]]:

@@ -53,6 +53,7 @@ def _outside(settings: Settings) -> list[Object]:
     internet = [
         {"cidr": everything, "except": [str(each) for each in closed if each.version == family]}
         for family, everything in ((4, "0.0.0.0/0"), (6, "::/0"))
+        if ipaddress.ip_network(everything) not in closed  # an exception must be smaller than its block
     ]
     return [{"ipBlock": block} for block in (*internet, *({"cidr": cidr} for cidr in settings.reachable_cidrs))]
 
