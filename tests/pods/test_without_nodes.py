@@ -268,6 +268,34 @@ async def test_diff_tells_what_then_restarts(management, elaborate):
         assert sorted(name for name, now in (await templates()).items() if now != before[name]) == restarted
 
 
+async def test_diff_tells_of_sleep_rotation_labels_and_other_kinds(management):
+    await management.apply("pictured")
+
+    async def diff(*objects):
+        return await management.hostplane.attempt("diff", "--exit-code", "-f-", stdin=yaml.safe_dump_all(objects))
+
+    asleep, rotated, labelled, same, other, refused = await asyncio.gather(
+        diff(HCP.new("pictured", spec={"asleep": True})),
+        diff(HCP.new("pictured", spec={"rotation": {"authorities": "again"}})),
+        diff(HCP.new("pictured", metadata={"labels": {"team": "blue"}})),
+        diff(HCP.new("pictured"), PULL_SECRET),
+        diff(PULL_SECRET | {"stringData": {".dockerconfigjson": '{"auths":{"swordfish":{}}}'}}),
+        diff(HCP.new("pictured", spec={"availability": "HighlyAvailable"})),
+    )
+    assert asleep.out.endswith(f"pictured: stops etcd, {API}, kube-controller-manager, kube-scheduler\n")
+    assert rotated.out.endswith("pictured: rotates its authorities\n")
+    assert (labelled.status, "+    team: blue" in labelled.out) == (1, True)
+    assert (same.status, same.out) == (0, "pictured: no changes\n")
+    assert (other.status, other.out) == (1, "secret/registry would be configured\n")
+    assert (refused.status, "availability" in refused.err) == (2, True)
+
+
+async def test_diff_refuses_to_drop_a_fixed_field_that_another_tool_set_as_apply_does(management, elaborate):
+    given = manifest("elaborate", **{key: value for key, value in ELABORATE.items() if key != "hosting"})
+    result = await management.hostplane.attempt("diff", "-f-", stdin=given)
+    assert (result.status, "storage" in result.err) == (2, True)
+
+
 async def test_rendered_objects_are_the_same_each_time_and_an_api_server_takes_them(management):
     given = manifest("one", **ELABORATE) + "---\n" + manifest("two")
     first, second = await asyncio.gather(*(management.hostplane("render", "-f-", stdin=given) for _ in range(2)))

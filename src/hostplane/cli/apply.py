@@ -38,7 +38,7 @@ async def command(target: Target, paths: Sequence[str], timeout: float | None) -
             await submitting.make_namespace(target, client, Key.of(obj).namespace)
             stored.append(new := await submitting.store(client, obj, old))
             target.progress.clear()
-            click.echo(f"{obj['kind'].lower()}/{Key.of(obj).name} {_outcome(old, new)}")
+            click.echo(f"{obj['kind'].lower()}/{Key.of(obj).name} {submitting.outcome(old, new)}")
         ours = (each for each in stored if each["apiVersion"] == HCP.api_version)
         await settle(waiting.until_ready(target, client, each, timeout, beside=stored) for each in ours)
         fresh = await settle(client.get(REGISTRATION, name) for name in registrations)
@@ -77,11 +77,3 @@ async def _rehearse(target: Target, client: Client, obj: Object, new_namespaces:
         if not (target.embedded or key.namespace in new_namespaces):
             raise
     return live
-
-
-def _outcome(old: Object | None, new: Object) -> str:
-    def content(obj: Object) -> list[object]:
-        metadata = obj["metadata"]
-        return [metadata.get(key) for key in ("generation", "labels", "annotations")] + [obj.get("data")]
-
-    return "created" if old is None else "unchanged" if content(old) == content(new) else "configured"

@@ -37,15 +37,23 @@ def _same_spec(live: Object, obj: Object) -> bool:
         return False
 
 
-async def rehearse(client: Client, obj: Object, live: Object | None = None) -> None:
-    """Let the API server judge it, without storing it."""
+async def rehearse(client: Client, obj: Object, live: Object | None = None) -> Object:
+    """Let the API server judge it, and say what it would store."""
     try:
-        await store(client, obj, live, dry_run=True)
+        return await store(client, obj, live, dry_run=True)
     except ApiError as error:
         if error.is_refusal:
             hidden = obj["kind"] == kinds.SECRET.name  # the answer would quote its values
             raise InputError(f"the Secret {Key.of(obj)} is not valid" if hidden else str(error)) from None
         raise
+
+
+def outcome(old: Object | None, new: Object) -> str:
+    def content(obj: Object) -> list[object]:
+        metadata = obj["metadata"]
+        return [metadata.get(key) for key in ("generation", "labels", "annotations")] + [obj.get("data")]
+
+    return "created" if old is None else "unchanged" if content(old) == content(new) else "configured"
 
 
 async def fetch(target: Target, version: str) -> None:

@@ -1,12 +1,13 @@
 """What a spec would become, worked out by the operator's own code without changing anything."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
+from hostplane.api import model
 from hostplane.api.cluster import Spec, references
 from hostplane.components import plan
 from hostplane.components.component import API_SERVER
-from hostplane.components.record import input_name
+from hostplane.components.record import Record, input_name
 from hostplane.components.site import Site
 from hostplane.kube import kinds
 from hostplane.kube.applier import digest
@@ -24,7 +25,9 @@ class Picture:
     objects: dict[str, Object]
     """By a title that says where each one is. Secrets still hold their values."""
     revisions: dict[str, str]
-    """For each component, a value that changes exactly when it restarts."""
+    """For each component that runs, a value that changes exactly when it restarts."""
+    rotates: Sequence[str] = ()
+    """What a rotation replaces. Its steps are not pictured."""
 
 
 NOTHING = Picture({}, {})
@@ -57,24 +60,32 @@ async def copies_for(client: Client | None, key: Key, spec: Spec, given: Mapping
     copies: inputs.Copies = {}
     for kind, name in references(spec):
         source = given.get(input_name(kind, name)) or (await client.find(kind, name, key.namespace) if client else None)
-        copies[input_name(kind, name)] = inputs.contents(source) if source else inputs.Placeholders()
+        copies[input_name(kind, name)] = inputs.contents(_textual(source)) if source else inputs.Placeholders()
     return copies
 
 
-def created(key: Key, spec: Spec, copies: inputs.Copies, *, as_pods: bool) -> Picture:
-    cluster = _new(key, spec, copies)
+def _textual(source: Object) -> Object:
+    """With no management cluster yet, no API server has judged the file."""
+    title, fields = f"the {source['kind']} {Key.of(source)}", ("data", "stringData")
+    return source | {each: model.read(source.get(each) or {}, dict[str, str], f"{title}: {each}") for each in fields}
+
+
+def created(key: Key, spec: Spec, copies: inputs.Copies, version: str, *, as_pods: bool) -> Picture:
+    cluster = _new(key, spec, copies, (version,))
     return _picture(cluster, exposure.site(cluster, Settings(), {}, None), Settings() if as_pods else None)
 
 
-async def compare(client: Client, live: Object, spec: Spec, copies: inputs.Copies) -> tuple[Picture, Picture]:
-    """A cluster that has started: as it is now, and with `spec`."""
+async def compare(
+    client: Client, live: Object, spec: Spec, copies: inputs.Copies, version: str
+) -> tuple[Picture, Picture]:
+    """A cluster that has started: as it is now, and with `spec`, for which the runtime would pick `version`."""
     held, site = await records.read(client, live)
     now = Hosted(kinds.NAMESPACE.new(live["status"]["namespace"]), held)
     settings = Settings(image=site.own_image, registry=site.registry, etcd_version=site.etcd_version)
     before = _picture(now, site, settings if site.private_ports else None)  # first, so that both share any new key
     if spec.paused:
         return before, before
-    record = admission.accept(held, spec, held.infra_id)
+    record = admission.accept(held, spec, held.infra_id, (version,))
     if record.upgrade:  # show where it ends
         record.version, record.upgrade = record.upgrade.target, None
     record.inputs = {title: copy or held.inputs.get(title, copy) for title, copy in copies.items()}
@@ -87,10 +98,10 @@ async def compare(client: Client, live: Object, spec: Spec, copies: inputs.Copie
     return before, _picture(then, next_site, settings)
 
 
-def _new(key: Key, spec: Spec, copies: inputs.Copies) -> Hosted:
+def _new(key: Key, spec: Spec, copies: inputs.Copies, preferred: tuple[str, ...] = ()) -> Hosted:
     """A real cluster's id is generated. This one's only has to differ from others in the same file."""
     stand_in = f"{key.name[:40]}-{digest(key)[:6]}"
-    record = admission.accept(None, spec, stand_in)
+    record = admission.accept(None, spec, stand_in, preferred)
     record.inputs = copies
     return Hosted(kinds.NAMESPACE.new(NAMESPACE_PREFIX + stand_in), record)
 
@@ -98,6 +109,7 @@ def _new(key: Key, spec: Spec, copies: inputs.Copies) -> Hosted:
 def _picture(cluster: Hosted, site: Site, settings: Settings | None) -> Picture:
     """With `settings` it runs as pods."""
     planned = plan.make(cluster.record, site)
+    asleep, rotates = cluster.record.spec.asleep, _rotates(cluster.record)
     objects = {f"{obj['kind']} {Key.of(obj)} in the cluster": obj for obj in planned.objects}
     if planned.admin:
         objects["Kubeconfig"] = {"server": planned.admin.server}
@@ -106,8 +118,14 @@ def _picture(cluster: Hosted, site: Site, settings: Settings | None) -> Picture:
             described = {"version": each.version, "arguments": each.command_line(), "env": dict(each.env)}
             objects[f"Process {each.name}"] = described
             objects[f"Files of {each.name}"] = kinds.SECRET.new(each.name, data=encode_secret(each.all_files()))
-        return Picture(objects, {each.name: each.fingerprint() for each in planned.workloads})
-    hosting = manifests.manifests(cluster, site, planned.workloads, settings, gateway.KINDS[0])
+        return Picture(objects, {each.name: each.fingerprint() for each in planned.workloads if not asleep}, rotates)
+    workloads = [replace(each, stopped=asleep) for each in planned.workloads]
+    hosting = manifests.manifests(cluster, site, workloads, settings, gateway.KINDS[0])
     objects |= {f"{obj['kind']} {obj['metadata']['name']}": obj for obj in hosting}
     templates = {obj["metadata"]["name"]: template for obj in hosting if (template := dig(obj, "spec", "template"))}
-    return Picture(objects, {name: digest(template) for name, template in templates.items()})
+    return Picture(objects, {name: digest(template) for name, template in templates.items() if not asleep}, rotates)
+
+
+def _rotates(record: Record) -> list[str]:
+    asked = {"certificates": record.spec.rotation.certificates, "authorities": record.spec.rotation.authorities}
+    return [what for what, token in asked.items() if token not in ("", record.rotated.get(what))]
