@@ -4,6 +4,7 @@ import os
 import stat
 from base64 import b64encode
 from types import SimpleNamespace
+from uuid import UUID
 
 import pytest
 
@@ -77,6 +78,8 @@ async def names(client, kind, namespace=""):
 
 async def assert_is_a_detached_copy(hostplane, name, token):
     theirs, ours = await hostplane.config("source"), await hostplane.config(name)
+    async with Client(theirs) as client:
+        uid = (await client.get(kinds.SERVICE, "web", "default"))["metadata"]["uid"]
     async with Client(ours) as client:
         await assert_filled(client)
         assert {f"large-{index}" for index in range(LARGE)} <= await names(client, kinds.CONFIG_MAP, "default")
@@ -85,6 +88,7 @@ async def assert_is_a_detached_copy(hostplane, name, token):
         assert await names(client, VOLUME) == {"folder"}
         service = await client.get(kinds.SERVICE, "web", "default")
         assert (service["metadata"]["finalizers"], service["status"]) == (["example.com/kept"], {"loadBalancer": {}})
+        assert UUID(service["metadata"]["uid"]) != UUID(uid), "it would name the source's load balancer"
         trust = await client.get(kinds.CONFIG_MAP, "extension-apiserver-authentication", "kube-system")
         assert trust["data"]["client-ca-file"] == ours.ca != theirs.ca
     assert not await admits(theirs, certificate=ours.certificate, key=ours.key)
@@ -139,6 +143,15 @@ async def test_a_sleeping_cluster_is_saved_and_cloned_without_waking(hostplane, 
     await hostplane("wake", "source")
     await assert_is_a_detached_copy(hostplane, "clone", token)
     await hostplane("delete", "clone", "--yes")
+
+
+async def test_a_cluster_that_has_never_run_is_cloned_and_a_copy_that_sleeps_at_once_is_saved(hostplane, tmp_path):
+    copying = {"restore": {"cluster": {"name": "unborn"}}, "backup": {"folder": str(tmp_path)}}
+    await hostplane.apply("unborn", "--no-wait", asleep=True)
+    await hostplane.apply("sleeper", "--no-wait", asleep=True, **copying)
+    await until_condition(hostplane, "sleeper", "BackedUp", "Saved")
+    for name in ("sleeper", "unborn"):
+        await hostplane("delete", name, "--yes")
 
 
 async def begin_upload(hostplane, name, upload):

@@ -47,6 +47,8 @@ async def running(target: Target, client: Client, resource: Object, timeout: flo
     if not dig(resource, "spec", "asleep"):
         yield
         return
+    if dig(resource, "spec", "paused") and not is_true(resource, ETCD_READY):
+        raise HostplaneError(f"{Key.of(resource).name} is asleep and paused: set spec.paused to false first")
 
     async def hold(until: str | None) -> Object:
         return await client.patch(HCP, Key.of(resource), {"metadata": {"annotations": {ETCD_UNTIL: until}}})

@@ -4,6 +4,7 @@ import asyncio
 import time
 
 from hostplane.api.backup import ETCD_UNTIL
+from hostplane.components import etcd
 from hostplane.kube.objects import annotations
 from hostplane.operator.context import Context, Pass, Running, Step
 from hostplane.operator.data.restoring import Restoring
@@ -34,9 +35,11 @@ class Backups(Step):
 
     async def after(self, current: Pass, running: Running) -> None:
         source, record = Source.of(current, running), current.cluster.record
+        if source and record.data.restore == "done":  # it has data, even if it goes to sleep before it ever serves
+            record.etcd_formed |= running.health[etcd.NAME].ready
         await self._restoring.after(current, source)
         await self._saving.advance(current, source)
-        if source and record.etcd_formed:
+        if source and record.data.restore != "pending":
             self._loans.offer(current.cluster.id, source)
 
     async def forget(self, cluster_id: str) -> None:

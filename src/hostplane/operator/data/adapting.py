@@ -1,6 +1,7 @@
 """What a source's keys become in the cluster that receives them. It all happens before any API server reads them."""
 
 import json
+import uuid
 from base64 import b64decode
 
 from nacl.exceptions import CryptoError
@@ -49,7 +50,7 @@ _CLOUD_JOURNAL = b"hostplane.dev/public-ips"
 
 # Field numbers, from generated.proto of k8s.io/api and k8s.io/apimachinery.
 _METADATA, _SPEC, _STATUS, _SECRET_TYPE = 1, 2, 3, 3
-_ANNOTATIONS, _FINALIZERS, _MAP_KEY = 12, 14, 1
+_UID, _ANNOTATIONS, _FINALIZERS, _MAP_KEY = 5, 12, 14, 1
 _VOLUME_SOURCE, _HOST_PATH, _LOCAL = 2, 3, 20
 
 
@@ -103,10 +104,13 @@ def _is_remote(volume: bytes) -> bool:
 
 
 def _without_load_balancer(service: bytes) -> bytes:
+    """Clouds name a load balancer after its Service's uid, and any Service may get one later."""
+
     def of_the_cloud(field: protobuf.Field) -> bool:
         if field.number == _ANNOTATIONS:
             return protobuf.find(field.content, _MAP_KEY) == _CLOUD_JOURNAL
         return (field.number, field.content) == (_FINALIZERS, _CLOUD_FINALIZER)
 
     metadata = protobuf.without(protobuf.find(service, _METADATA), of_the_cloud)
+    metadata = protobuf.replace(metadata, _UID, str(uuid.uuid4()).encode())
     return protobuf.replace(protobuf.replace(service, _METADATA, metadata), _STATUS, b"")
