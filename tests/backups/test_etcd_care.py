@@ -71,7 +71,7 @@ async def test_writes_resume_once_objects_are_deleted(client, soon):
     assert await soon(make_room)
 
 
-async def test_an_alarm_that_stays_shows_in_status_until_the_quota_is_raised(hostplane, name, client, soon):
+async def test_an_alarm_that_stays_shows_in_status_until_the_quota_is_raised(hostplane, name, client, soon, tmp_path):
     async def alarmed(resource):
         if condition(resource, "Ready")["reason"] == "QuotaExceeded":
             return condition(resource, "EtcdHasSpace")
@@ -82,6 +82,7 @@ async def test_an_alarm_that_stays_shows_in_status_until_the_quota_is_raised(hos
         await soon(lambda _, index=index: client.apply(blob(f"blob-{index}")))
     await hostplane.apply(name, "--no-wait", **quota(2))
     assert "quota of 2 MiB" in (await soon(alarmed))["message"]
+    await hostplane("backup", name, "-o", tmp_path / "full")
     await hostplane.apply(name, **quota(64))
     await until_condition(hostplane, name, "EtcdHasSpace", "BelowQuota")
     await client.apply(blob("more"))

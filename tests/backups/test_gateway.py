@@ -8,7 +8,7 @@ import pytest
 from hostplane.components import etcd_seed
 from hostplane.errors import HostplaneError
 from hostplane.kube.config import Config, url
-from hostplane.operator.data import gateway, in_etcd, loading
+from hostplane.operator.data import gateway, in_etcd, loading, snapshot
 from hostplane.operator.data.adapting import Adapter
 from hostplane.operator.data.archive import PREFIX, Entry
 from hostplane.programs import catalog
@@ -69,6 +69,15 @@ async def test_of_two_loads_one_wins_whole_and_is_never_overwritten(etcd):
         await loading.load(etcd, overtaken(), AS_IT_IS)
     await loading.load(etcd, stream([[Entry(b"/registry/third", b"3")]]), AS_IT_IS)
     assert [each.key for each in await held(etcd)] == [b"/registry/second"]
+
+
+async def test_others_can_tell_that_a_backup_is_reading(etcd):
+    pages = snapshot._pages(etcd, await etcd.revision())
+    await anext(pages)
+    assert await snapshot.is_being_taken(etcd)
+    async for _ in pages:
+        pass
+    assert not await snapshot.is_being_taken(etcd)
 
 
 async def test_a_backup_in_etcd_replaces_the_last_and_leaves_room(etcd):

@@ -61,6 +61,8 @@ def _checked(output: Path) -> Path:
 
 async def _kept(etcd: Etcd, name: str, record: Record) -> archive.Contents:
     if not record.data.identity:
-        raise InputError(f"no upgrade has left a backup in the etcd of {name}; its status.backup names the latest")
+        raise InputError(
+            f"the etcd of {name} holds no backup from its last upgrade; its status.backup names the latest"
+        )
     title = f"the backup in the etcd of {name}"
     return await archive.Reader(age.decrypted(in_etcd.get(etcd), [record.data.identity], title, ""), title).contents()

@@ -10,7 +10,7 @@ from hostplane.kube.config import Config
 from hostplane.kube.queue import Queue
 from hostplane.kube.tasks import settle
 from hostplane.operator.context import Context, Pass, Running, Step
-from hostplane.operator.data import gateway
+from hostplane.operator.data import gateway, snapshot
 from hostplane.operator.data.gateway import Etcd, Status
 from hostplane.operator.data.sources import Source
 from hostplane.runtimes.runtime import Health
@@ -104,7 +104,8 @@ async def _free(patient: _Patient, members: Sequence[Etcd], statuses: Sequence[S
     """The API server compacts every five minutes, which is too late near the quota and fails once it is reached."""
     earlier, patient.revision = patient.revision, max(each.header.revision for each in statuses)
     squeeze = full and patient.squeezed != patient.revision
-    if squeeze or (earlier and not full and max(each.db_size_in_use for each in statuses) > patient.quota * _TIGHT):
+    tight = not full and max(each.db_size_in_use for each in statuses) > patient.quota * _TIGHT
+    if squeeze or (tight and earlier and not await snapshot.is_being_taken(members[0])):
         await members[0].compact(patient.revision if squeeze else earlier)
     chosen = to_defragment(statuses, patient.quota, everyone=squeeze)
     for index in chosen:

@@ -25,7 +25,7 @@ FORMAT = 1
 PREFIX = b"/registry/"  # all that an API server stores
 MAX_ENTRIES = 4096
 MAX_FRAME_BYTES = 6 * 2**20
-_MAX_HEADER_BYTES = 2**19
+_MAX_HEADER_BYTES = 2**20  # as much as the Secret with a cluster's record can hold
 _TITLE = b"hostplane backup, format %04d\n"
 
 Chunks = AsyncIterator[bytes]

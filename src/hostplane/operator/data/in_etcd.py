@@ -15,16 +15,20 @@ _FULLEST = 0.8  # of the quota
 
 async def put(etcd: Etcd, chunks: Chunks, quota: float) -> None:
     """It replaces the one from the upgrade before."""
-    await etcd.change(clear := gateway.delete(gateway.below(_PREFIX)))
+    await clear(etcd)
     room, written = quota * _FULLEST - (await etcd.status()).db_size_in_use, 0
     async for chunk in chunks:
         for start in range(0, len(chunk), _PIECE):
             piece = chunk[start : start + _PIECE]
             if written + len(piece) > room:
-                await etcd.change(clear)
+                await clear(etcd)
                 raise HostplaneError("etcd has no room for a copy of itself: name a destination in spec.backup")
             await etcd.change(gateway.put(b"%s%016d" % (_PREFIX, written), piece))
             written += len(piece)
+
+
+async def clear(etcd: Etcd) -> None:
+    await etcd.change(gateway.delete(gateway.below(_PREFIX)))
 
 
 async def get(etcd: Etcd) -> Chunks:

@@ -78,6 +78,7 @@ def finish(record: Record, header: Header, site: Site, preferred: tuple[str, ...
         record.version, record.upgrade = record.upgrade.target, None
     if record.data.takes_over:
         record.infra_id = header.infra_id
+        record.keys.drop_predecessors()  # a rotation that was asked for meanwhile starts again, from the source's keys
         record.keys.authorities |= {name: header.keys.authorities[name] for name in _AUTHORITIES}
         record.keys.signing_keys[SERVICE_ACCOUNT_KEY] = header.keys.signing_keys[SERVICE_ACCOUNT_KEY]
         record.keys.bridges = {name: each for name, each in header.keys.bridges.items() if name in _AUTHORITIES}

@@ -99,6 +99,8 @@ class Saving:
                 await place.put(path, counted(age.encrypted(archive.write(contents), wanted.recipients)))
                 for old in storage.expired(await place.names(str(source.key)), name, wanted.keep):
                     await place.delete(f"{source.key}/{old}")
+                if occasion == "upgrade" and record.data.identity:  # or it would pass for this upgrade's
+                    await in_etcd.clear(etcd)
                 return _Saved(BackupStatus(moment, place.locate(path), size))
 
 
@@ -123,9 +125,9 @@ def _due(current: Pass) -> Occasion | None:
 
 def _note(current: Pass, occasion: Occasion, saved: _Saved) -> None:
     record = current.cluster.record
-    record.data.latest, record.data.identity = saved.status, saved.identity or record.data.identity
+    record.data.latest = saved.status
     if occasion == "upgrade":
-        record.data.upgrade_saved = record.data.upgrade_asked
+        record.data.upgrade_saved, record.data.identity = record.data.upgrade_asked, saved.identity
     elif record.spec.backup:
         record.data.scheduled, record.data.schedule = time.time(), digest(model.write(record.spec.backup))
     current.waits.append(0)  # an upgrade can begin, or etcd go back to sleep
