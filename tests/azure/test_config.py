@@ -13,9 +13,9 @@ def parse(environ=None, **keys):
 
 
 def test_defaults_also_replace_empty_values():
-    parsed = parse(vmType="", vnetResourceGroup=None, maximumLoadBalancerRuleCount=0)
+    parsed = parse(vmType="", vnetResourceGroup=None, clusterServiceSharedLoadBalancerHealthProbePort=0)
     assert parsed == parse()
-    assert (parsed.vm_type, parsed.vnet_resource_group, parsed.maximum_load_balancer_rule_count) == ("vmss", "rg", 250)
+    assert (parsed.vm_type, parsed.vnet_resource_group) == ("vmss", "rg")
     assert (parsed.exclude_master_from_standard_lb, parsed.node_ip_pools) == (True, False)
     assert not parse(excludeMasterFromStandardLB=False).exclude_master_from_standard_lb
 
@@ -62,10 +62,9 @@ def test_refusals_name_the_key_and_no_secret(key, value):
 
 def test_keys_that_upstream_ignores_only_warn(caplog):
     unused = {"multipleStandardLoadBalancerConfigurations": [], "cloudProviderBackoff": True, "nsgCacheTTLInSeconds": 1}
-    assert parse(cloudProviderRateLimit=True, **unused, **{"aadClientSecret:hunter2": None}) == parse()
-    assert caplog.messages == [
-        f"cloud.conf: {key} has no effect" for key in ("cloudProviderRateLimit", "a malformed key")
-    ]
+    ignored = {"cloudProviderRateLimit": True, "maximumLoadBalancerRuleCount": 9, "primaryScaleSetName": "a"}
+    assert parse(**ignored, **unused, **{"aadClientSecret:hunter2": None}) == parse()
+    assert caplog.messages == [f"cloud.conf: {key} has no effect" for key in (*ignored, "a malformed key")]
 
 
 def test_a_parked_config_needs_nothing_else():

@@ -99,6 +99,17 @@ async def test_no_node_is_deleted_because_azure_failed_to_answer(stage, status, 
     assert len(await stage.kube.list_all(kinds.NODE)) == 2
 
 
+async def test_no_node_is_deleted_because_the_nics_of_its_scale_set_are_not_found(stage):
+    stage.configure(vmType="vmss")
+    estate.network(stage.arm)
+    [machine] = estate.scale_set(stage.arm, 1)
+    await stage.create(machine.node() | {"spec": {}, "status": {}})
+    fault = stage.arm.fail("GET", "pool/networkInterfaces", status=404, code="ParentResourceNotFound", times=math.inf)
+    async with stage.running(OFTEN, "--controllers=cloud-node-lifecycle"):
+        await eventually(lambda: fault.hits > 2)
+    assert len(await stage.kube.list_all(kinds.NODE)) == 1
+
+
 async def test_a_route_goes_with_its_own_node_only(stage):
     estate.network(stage.arm)
     machines = dict(zip(("node-1", "node-10", "node-11"), estate.virtual_machines(stage.arm, 3), strict=True))

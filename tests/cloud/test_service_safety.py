@@ -205,6 +205,22 @@ async def test_a_crash_at_any_write_leaks_nothing(stage, write):
     assert not stage.arm.all("loadBalancers")
 
 
+async def test_a_service_stays_while_the_group_of_its_ip_is_forbidden(stage):
+    await stage.populate()
+    stage.arm.add_group("ips")
+    async with stage.running():
+        await stage.serve(service("web", notes=ELSEWHERE))
+        stage.arm.fail("GET", "resourceGroups/ips/", status=403, code="AuthorizationFailed", times=math.inf)
+        await stage.kube.delete(kinds.SERVICE, "web", "default")
+        assert await stage.serve(service("other", notes=INTERNAL))
+        assert not await stage.is_gone(kinds.SERVICE, "web", "default")
+        await stage.event("web", "SyncLoadBalancerFailed", "AuthorizationFailed")
+    stage.arm.faults.clear()
+    async with stage.running():
+        await stage.remove("web")
+    assert not stage.arm.all("publicIPAddresses")
+
+
 async def test_a_service_whose_finalizer_was_torn_off_is_cleaned_up(stage):
     await stage.populate()
     async with stage.running():

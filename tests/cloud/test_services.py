@@ -10,6 +10,7 @@ from tests.cloud.stage import INTERNAL, eventually, service, unregistered
 
 DUAL = {"ipFamilyPolicy": "RequireDualStack"}
 EXCLUDED = {"metadata": {"labels": {"node.kubernetes.io/exclude-from-external-load-balancers": "true"}}}
+DOOMED = {"spec": {"taints": [{"key": "ToBeDeletedByClusterAutoscaler", "effect": "NoSchedule"}]}}
 
 
 def members(stage, balancer="kubernetes"):
@@ -140,10 +141,28 @@ async def test_without_floating_ip_the_security_group_names_the_nodes(stage):
     notes = {"azure-disable-load-balancer-floating-ip": "true", "azure-allowed-service-tags": "AzureCloud"}
     async with stage.running():
         await stage.serve(service("web", {"port": 80, "nodePort": 30080}, notes=notes))
+    await stage.kube.patch(kinds.NODE, Key("", machines[0].name), DOOMED)
+    async with stage.running():
+        await stage.settle()
+    assert members(stage) == {"kubernetes": (2, 0)}  # so the Node that is about to go still gets traffic
     [rule], [allow] = stage.parts("loadBalancingRules"), stage.security_rules()
     assert (rule["backendPort"], rule["enableFloatingIP"]) == (30080, False)
     assert (allow["sourceAddressPrefix"], allow["destinationPortRanges"]) == ("AzureCloud", ["30080"])
     assert allow["destinationAddressPrefixes"] == [machine.ips[0] for machine in machines]
+
+
+async def test_priorities_follow_the_order_of_services_protocols_and_tags(stage):
+    await stage.populate()
+    notes = {"azure-allowed-service-tags": "Storage,AzureCloud", "azure-allowed-ip-ranges": "10.0.0.0/8"}
+    await stage.create(service("a", {"port": 53, "protocol": "UDP"}, 80, notes=notes))
+    await stage.create(service("b"))
+    async with stage.running():
+        await stage.settle()
+    rules = sorted(stage.security_rules(), key=lambda rule: rule["priority"])
+    assert [(rule["protocol"], rule["sourceAddressPrefix"]) for rule in rules] == [
+        *((protocol, source) for protocol in ("Tcp", "Udp") for source in ("Storage", "AzureCloud", "10.0.0.0/8")),
+        ("Tcp", "Internet"),
+    ]
 
 
 async def test_high_availability_ports_in_a_subnet_with_the_shared_probe(stage):

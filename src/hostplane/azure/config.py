@@ -51,10 +51,6 @@ class CloudConfig(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
     route_table_resource_group: str = ""
 
     vm_type: Literal["vmss", "standard", "vmssflex"] = "vmss"
-    primary_scale_set_name: str = ""
-    primary_availability_set_name: str = ""
-    disable_availability_set_nodes: bool = False
-    enable_vmss_flex_nodes: bool = False
     use_instance_metadata: bool = False
     put_vmss_vm_batch_size: _Count = field(default=0, name="putVMSSVMBatchSize")
     node_instance_not_found_grace_period_in_seconds: _Count = 0
@@ -66,7 +62,6 @@ class CloudConfig(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
     pre_configured_backend_pool_load_balancer_types: Literal["", "internal", "external", "all"] = ""
     exclude_master_from_standard_lb: bool = field(default=True, name="excludeMasterFromStandardLB")
     disable_outbound_snat: bool = field(default=False, name="disableOutboundSNAT")
-    maximum_load_balancer_rule_count: _Count = 250
     cluster_service_load_balancer_health_probe_mode: Literal["servicenodeport", "shared"] = "servicenodeport"
     cluster_service_shared_load_balancer_health_probe_port: Annotated[int, Meta(ge=1, le=65535)] = 10256
     cluster_service_shared_load_balancer_health_probe_path: str = "/healthz"

@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 
 from hostplane.azure import resource_types as types
-from hostplane.azure.client import ArmClient, Resource
+from hostplane.azure.client import ArmClient, Query, Resource
 from hostplane.azure.config import CloudConfig
 from hostplane.azure.errors import ArmError
 from hostplane.azure.ids import ResourceId
@@ -157,15 +157,17 @@ class Inventory:
         return await self._joined(vms, nics)
 
     async def _instances(self, scale_set: ResourceId) -> list[Machine]:
-        try:
-            vms, nics = await asyncio.gather(
-                self._arm.list_children(scale_set, "virtualMachines", WITH_VIEW),
-                self._arm.list_children(scale_set, "networkInterfaces"),
-            )
-        except ArmError as error:
-            if error.not_found:
-                return []
-            raise
+        """Another provider answers for the NICs, and its not knowing a scale set says nothing of the VMs."""
+
+        async def listed(kind: str, query: Query = None) -> list[Resource]:
+            try:
+                return await self._arm.list_children(scale_set, kind, query)
+            except ArmError as error:
+                if error.not_found:
+                    return []
+                raise
+
+        vms, nics = await asyncio.gather(listed("virtualMachines", WITH_VIEW), listed("networkInterfaces"))
         return await self._joined(vms, nics)
 
     async def _joined(self, vms: list[Resource], nics: list[Resource]) -> list[Machine]:

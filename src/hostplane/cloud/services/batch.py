@@ -35,6 +35,7 @@ class Batch:
         self._tried_ips: set[tuple[str, bool]] = set()
         self._repaired: set[str] = set()
         self._balanced_ips: set[str] = set()
+        self._unread_groups: dict[str, ArmError] = {}
         self.config = cluster.config
         self.membership = Membership(cloud, lock)
         self.failed: dict[str, str] = {}
@@ -197,6 +198,11 @@ class Batch:
         await settle([*reads, *map(read_subnet, subnets)])
         azure.balanced_ips.update(_public_ids(azure.balancers[False]))
         await self._read_ips(azure, {ResourceId.parse(id).group for id in azure.balanced_ips} - groups)
+        # Without its frontend and its finalizer, nothing would lead back to an IP that we cannot see now.
+        for frontend in children(azure.balancers[False], frontends.KIND):
+            owner, ip = owner_of(frontend["name"]), reference(frontend, "publicIPAddress")
+            if ip and owner in cluster.tenants and (error := self._unread_groups.get(ResourceId.parse(ip).group)):
+                self.failed[owner] = str(error)
         return azure
 
     async def _read_ips(self, azure: Azure, groups: set[str]) -> None:
@@ -211,6 +217,8 @@ class Batch:
         except ArmError as error:
             if group == config.resource_group.lower() and not error.not_found:
                 raise
+            if not error.not_found:
+                self._unread_groups[group] = error
             for prefix, tenant in self._cluster.tenants.items():
                 asks_for_it = (
                     tenant.request and not tenant.request.internal and tenant.request.ip_group.lower() == group

@@ -180,7 +180,7 @@ class Balancer(Controller):
     def _node_ips(self, config: CloudConfig) -> dict[str, dict[str, str]]:
         ips: dict[str, dict[str, str]] = {family: {} for family in FAMILIES}
         for node in self.context.nodes.values():
-            if membership.takes_traffic(node, config):
+            if membership.is_reachable(node, config):
                 for family, ip in {facts.family(ip): ip for ip in reversed(facts.internal_ips(node))}.items():
                     ips[family][ip] = facts.name(node)
         return ips

@@ -39,10 +39,18 @@ def is_excluded(node: Object, config: CloudConfig) -> bool:
 
 def takes_traffic(node: Object, config: CloudConfig) -> bool:
     """Whether a Node must be in the pools. The NIC of one that is neither stays where it is."""
+    return _is_eligible(node, config) and not is_deleting(node) and not facts.has_taint(node, DOOMED)
+
+
+def is_reachable(node: Object, config: CloudConfig) -> bool:
+    """Whether the security group must cover a Node. The NIC of one that is about to go is still in the pools."""
+    return takes_traffic(node, config) if config.node_ip_pools else _is_eligible(node, config)
+
+
+def _is_eligible(node: Object, config: CloudConfig) -> bool:
     if facts.is_control_plane(node) and (config.exclude_master_from_standard_lb or config.node_ip_pools):
         return False
-    leaving = is_deleting(node) or facts.has_taint(node, DOOMED)
-    return not leaving and not is_excluded(node, config)
+    return not is_excluded(node, config)
 
 
 @dataclass

@@ -107,7 +107,7 @@ class _Planner:
         if any(layout.closes for layout in plan.layouts.values()):
             grants |= {(rule, target) for rule, target in held if not rule.allows}  # until those rules are gone
         plan.close_first = security.narrows(held, grants) and any(layout.opens for layout in plan.layouts.values())
-        plan.security_group = security.merge(group, grants)
+        plan.security_group = security.merge(group, grants, security.in_order(seat.request for seat in self._seats))
         if self._seats:
             plan.security_group = resources.tagged(plan.security_group, self._cluster.config)
 

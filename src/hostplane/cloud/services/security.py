@@ -54,6 +54,13 @@ def asked(cluster: Cluster, seat: Seat, ports: Sequence[Port], pools: Collection
     return {(rule, target) for target in targets if target for rule in rules.get(family_of(target), ())}
 
 
+def in_order(requests: Iterable[Request]) -> Iterator[Rule]:
+    """Every rule that these may ask for, in the order in which upstream would give them priorities."""
+    for request in requests:
+        rules = [rule for family in FAMILIES for rule in _rules(request, family, request.ports)]
+        yield from sorted(rules, key=lambda rule: list(_PROTOCOLS.values()).index(rule.protocol))
+
+
 def _rules(request: Request, family: str, ports: Sequence[Port]) -> list[Rule]:
     numbers = defaultdict(list)
     for port in ports:
@@ -91,8 +98,8 @@ def narrows(before: Grants, after: Grants) -> bool:
     return any(rule.allows for rule, _ in before - after) or any(not rule.allows for rule, _ in after - before)
 
 
-def merge(group: Resource, grants: Grants) -> Resource:
-    """A rule that is already there keeps its priority."""
+def merge(group: Resource, grants: Grants, order: Iterable[Rule]) -> Resource:
+    """A rule that is already there keeps its priority. New ones get theirs in this order."""
     if held(group) == grants:
         return group
     targets = defaultdict(list)
@@ -103,7 +110,7 @@ def merge(group: Resource, grants: Grants) -> Resource:
     rules = {name: rule for name, rule in before.items() if name in names or not _is_ours(rule)}
     taken = {properties(rule).get("priority") for rule in rules.values()}
     free = [priority for priority in _PRIORITIES if priority not in taken]
-    for rule in sorted(targets, key=_upstream_order):
+    for rule in dict.fromkeys([*(each for each in order if each in targets), *targets]):
         if rule.name.lower() not in rules:
             if not free:
                 raise ArmError(400, "SecurityRuleLimitReached", "the security group has no free priority")
@@ -113,16 +120,6 @@ def merge(group: Resource, grants: Grants) -> Resource:
             }
         rules[rule.name.lower()] = with_properties(rules[rule.name.lower()], dict(_says(rule, targets[rule])))
     return with_properties(group, {_RULES: list(rules.values())})
-
-
-def _upstream_order(rule: Rule) -> tuple[object, ...]:
-    """Within one Service, so that a new one gets the priorities that upstream would give it."""
-    return (
-        ["Tcp", "Udp", rule.protocol].index(rule.protocol),
-        "_IPv6" in rule.name,
-        "/" in rule.sources[0],
-        rule.sources,
-    )
 
 
 def _says(rule: Rule, targets: Sequence[str]) -> Iterator[tuple[str, object]]:
