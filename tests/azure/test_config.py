@@ -62,9 +62,14 @@ def test_refusals_name_the_key_and_no_secret(key, value):
 
 def test_keys_that_upstream_ignores_only_warn(caplog):
     unused = {"multipleStandardLoadBalancerConfigurations": [], "cloudProviderBackoff": True, "nsgCacheTTLInSeconds": 1}
-    ignored = {"cloudProviderRateLimit": True, "maximumLoadBalancerRuleCount": 9, "primaryScaleSetName": "a"}
+    ignored = {"cloudProviderRateLimit": True, "primaryScaleSetName": "a"}
     assert parse(**ignored, **unused, **{"aadClientSecret:hunter2": None}) == parse()
     assert caplog.messages == [f"cloud.conf: {key} has no effect" for key in (*ignored, "a malformed key")]
+
+
+def test_the_rule_count_is_read_and_warned_of(caplog):
+    assert parse(maximumLoadBalancerRuleCount=251) != parse()
+    assert caplog.messages == ["cloud.conf: maximumLoadBalancerRuleCount has no effect"]
 
 
 def test_a_parked_config_needs_nothing_else():

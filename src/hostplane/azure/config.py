@@ -62,6 +62,7 @@ class CloudConfig(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
     pre_configured_backend_pool_load_balancer_types: Literal["", "internal", "external", "all"] = ""
     exclude_master_from_standard_lb: bool = field(default=True, name="excludeMasterFromStandardLB")
     disable_outbound_snat: bool = field(default=False, name="disableOutboundSNAT")
+    maximum_load_balancer_rule_count: _Count = 250  # upstream heeds it only when it chooses among load balancers
     cluster_service_load_balancer_health_probe_mode: Literal["servicenodeport", "shared"] = "servicenodeport"
     cluster_service_shared_load_balancer_health_probe_port: Annotated[int, Meta(ge=1, le=65535)] = 10256
     cluster_service_shared_load_balancer_health_probe_path: str = "/healthz"
@@ -162,6 +163,8 @@ def from_dict(document: Mapping[str, Any], source: str, environ: Mapping[str, st
         problems += _problems(config, values)
     if problems:
         raise InputError(f"{source}: {'; '.join(problems)}")
+    if "maximumLoadBalancerRuleCount" in values:
+        log.warning("%s: maximumLoadBalancerRuleCount has no effect", source)
     return config
 
 
