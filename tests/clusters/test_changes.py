@@ -90,7 +90,7 @@ async def test_an_edit_that_breaks_a_component_is_reported_and_can_be_mended(hos
     assert result.status == 1
     assert f"{component} exited with status" in result.err
     assert words in condition(await hostplane.resource(name), "Ready")["message"]
-    await hostplane.apply(name)
+    await hostplane.apply(name, components=flags(component))
     await eventually(lambda: has_its_data(hostplane, name))
 
 

@@ -18,8 +18,8 @@ from hostplane.machines.node import Node, cgroups, enclosure, kernel, settings
 from hostplane.pki import certificates
 from hostplane.programs import logs
 from tests.lab import images, layout
-from tests.lab.commands import run
 from tests.support.command import Hostplane
+from tests.support.programs import run
 
 HOST_NAME = "host.test"
 """The sandbox's own address, as its resolver gives it."""

@@ -15,7 +15,8 @@ from hostplane.kube.config import Config
 from hostplane.kube.objects import dig
 from hostplane.kube.tasks import alongside, settle
 from hostplane.machines.node import network
-from tests.lab import commands, control_plane, hosted, images, layout, manifests, nodes, storage
+from tests.lab import control_plane, hosted, images, layout, manifests, nodes, storage
+from tests.support.programs import run
 from tests.support.waiting import eventually
 
 NODE_NAME = "management"
@@ -46,7 +47,7 @@ class Lab:
     async def kubectl(self, *arguments, kubeconfig=None, stdin=""):
         """kubectl's output, for this cluster or the one that `kubeconfig` names."""
         options = [f"--kubeconfig={kubeconfig or self.kubeconfig}", f"--cache-dir={self.folder}/kubectl"]
-        return await commands.run(images.program("kubectl"), *options, *arguments, stdin=stdin)
+        return await run(images.program("kubectl"), *options, *arguments, stdin=stdin)
 
     async def import_images(self, *archives):
         """Give the node these archives from `images`, unless it has them."""

@@ -5,8 +5,8 @@ import pytest
 from hostplane.kube import kinds
 from hostplane.pki import certificates
 from tests.lab import images, layout, storage
-from tests.lab.commands import run
 from tests.lab.manifests import SERVE, pod
+from tests.support.programs import run
 from tests.support.waiting import eventually
 
 

@@ -22,8 +22,8 @@ from hostplane.machines.node import enclosure
 from hostplane.pki import certificates
 from hostplane.programs import oci
 from tests.lab import images, layout, local
-from tests.lab.commands import run
 from tests.lab.local import HOST_NAME, pod, pod_spec, service, serving_pem
+from tests.support.programs import run
 from tests.support.waiting import eventually
 
 SERVE = """mkdir -p /www/cgi-bin; hostname >/www/index.html; echo serving

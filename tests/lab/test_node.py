@@ -12,7 +12,7 @@ import pytest
 from hostplane.errors import HostplaneError, InputError
 from hostplane.machines.node import Node, cgroups, enclosure, missing_requirements, settings
 from tests.lab import images, layout
-from tests.lab.commands import run
+from tests.support.programs import run
 from tests.support.waiting import eventually
 
 

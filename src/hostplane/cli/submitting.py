@@ -26,7 +26,9 @@ async def store(client: Client, obj: Object, live: Object | None, *, dry_run: bo
     """A cluster's spec becomes the file's, without fields that other tools have set, so that the file can mend it."""
     if live and obj["kind"] == HCP.name and not _same_spec(live, obj):
         patch = [{"op": "replace", "path": "/spec", "value": obj.get("spec", {})}]
-        await client.patch(HCP, Key.of(obj), patch, how="json", dry_run=dry_run)
+        patched = await client.patch(HCP, Key.of(obj), patch, how="json", dry_run=dry_run)
+        if dry_run:  # the apply would be judged against the spec that is about to go
+            return patched
     return await client.apply(obj, dry_run=dry_run)
 
 
