@@ -90,7 +90,7 @@ async def dependants(client: Client) -> list[str]:
             objects += await client.list_all(resource.kind)
     return [
         f"{each['kind']} {Key.of(each)}"
-        for each in objects
+        for each in {each["metadata"]["uid"]: each for each in objects}.values()  # one kind has two versions
         if each["kind"] == HCP.name or each["metadata"].get("finalizers") or each["metadata"]["uid"] in holders
     ]
 
