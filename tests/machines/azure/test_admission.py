@@ -1,4 +1,5 @@
 import math
+from unittest import mock
 
 import pytest
 
@@ -112,3 +113,33 @@ async def test_references_are_read_from_the_cluster_and_secrets_never_shown(arm,
         await api.delete(kinds.SECRET, "azure-machines", "kube-system")
         await provider.delete(worker)
     assert not made(arm)
+
+
+async def test_the_fields_of_machine_controllers_example_make_a_vm(arm, tmp_path, api):
+    cloud = arm.cloud_config()
+    keys = {
+        "tenantID": cloud["tenantId"],
+        "clientID": cloud["aadClientId"],
+        "clientSecret": cloud["aadClientSecret"],
+        "subscriptionID": cloud["subscriptionId"],
+    }
+    await api.create(kinds.SECRET.new("example", "kube-system", stringData=keys))
+    worker = machine(
+        value={"operatingSystem": "flatcar", "operatingSystemSpec": {"rhsmOfflineToken": "unused"}},
+        **{key: {"secretKeyRef": {"namespace": "kube-system", "name": "example", "key": key}} for key in keys},
+        **{key: cloud[key] for key in ("location", "resourceGroup", "vnetName", "subnetName", "securityGroupName")},
+        vnetResourceGroup=cloud["resourceGroup"],
+        routeTableName="any",
+        vmSize="Standard_F2s_v2",
+        osDiskSize=30,
+        dataDiskSize=30,
+        imageID="image",
+        assignPublicIP=False,
+        zones=["1"],
+    )
+    async with opened(arm, tmp_path, api) as provider:
+        with mock.patch.object(api, "get", wraps=api.get) as get:
+            assert await provider.admit(worker.config, "1.34.3") == worker.config
+        assert get.call_count == 1
+        await provider.create(worker, join())
+    assert "virtualMachines/worker" in made(arm)

@@ -204,6 +204,18 @@ async def test_only_the_clusters_credentials_count_and_they_rotate(arm, tmp_path
     assert {client for client, _ in arm.login.attempts} == {login.CLIENT_ID}
 
 
+async def test_a_machine_whose_own_secret_has_expired_is_still_found_and_deleted(arm, provider):
+    arm.login.secrets["own"] = "first"
+    instance = await provider.create(worker := machine(clientID="own", clientSecret="first"), join())
+    arm.login.secrets["own"] = "second"
+    arm.login.revoke_tokens()
+    assert await provider.find(worker) == instance
+    await provider.delete(worker)
+    assert not made(arm)
+    with pytest.raises(TerminalError, match="LoginFailed"):
+        await provider.create(worker, join())
+
+
 async def test_reads_grow_linearly(arm, provider):
     workers = [machine(f"worker-{index}") for index in range(40)]
     await settle(provider.create(each, join(each.name)) for each in workers)

@@ -1,9 +1,9 @@
 """The Azure provider. Each resource is read by its name, so a Machine costs the same however many others there are."""
 
 import asyncio
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager, suppress
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import msgspec
 
@@ -23,6 +23,8 @@ from hostplane.machines.azure.spec import CREDENTIALS, DEFAULT_SIZE, Resolver, S
 from hostplane.machines.kubelet import Join
 from hostplane.machines.provider import Context, Instance, Machine, Provider, TerminalError
 
+T = TypeVar("T")
+
 _ADMISSION_SECONDS = 8
 
 
@@ -35,6 +37,10 @@ class _Checked(NamedTuple):
 
 class _PassingError(HostplaneError):
     """Azure could not answer now."""
+
+
+class _DeniedError(_PassingError):
+    """Azure refuses the credentials."""
 
 
 @asynccontextmanager
@@ -66,14 +72,15 @@ class AzureProvider:
         return config
 
     async def find(self, machine: Machine) -> Instance | None:
-        async with self._signed_in(machine.config, existing=True) as (session, _):
-            arm, place = await session.arm(), self._place(session, machine)
+        async def look(arm: ArmClient, place: Place) -> Instance | None:
             vm = await arm.find(place.vm)
             if vm is None or not place.owns(vm) or writing.state(vm) in ("Creating", "Deleting"):
                 return None
             if writing.state(vm) == "Failed" and not machine.spec.provider_id:
                 return None  # one that has run, and then failed some update, is not lost
             return await _instance(arm, place, await arm.get(place.nic))
+
+        return await self._with_existing(machine, look)
 
     async def create(self, machine: Machine, join: Join) -> Instance:
         config, settings = machine.config, self._context.settings
@@ -88,14 +95,15 @@ class AzureProvider:
             return await _instance(arm, place, nic)
 
     async def delete(self, machine: Machine) -> None:
-        async with self._signed_in(machine.config, existing=True) as (session, _):
-            arm, place = await session.arm(), self._place(session, machine)
+        async def remove(arm: ArmClient, place: Place) -> None:
             await writing.remove(arm, place.vm, place.owns)
             # Disks go with their VM, unless it failed to come up or someone detached them.
             disks = (writing.remove(arm, place.disk(role), bool) for role in ("os", "data"))
             await settle([writing.remove(arm, place.nic, place.owns), *disks])
             addresses = (writing.remove(arm, place.public_ip(family), place.owns) for family in FAMILIES)
             await settle([self._outbound.release(arm, place), *addresses])
+
+        await self._with_existing(machine, remove)
 
     async def run(self, machines: Callable[[], list[Machine]]) -> None:
         await asyncio.Event().wait()
@@ -122,6 +130,20 @@ class AzureProvider:
     def _place(self, session: Session, machine: Machine) -> Place:
         return Place(session.cloud, self._context.settings.infra_id, machine.uid, machine.name)
 
+    async def _with_existing(self, machine: Machine, act: Callable[[ArmClient, Place], Awaitable[T]]) -> T:
+        """A Machine cannot change, so the cluster's credentials stand in once its own have expired."""
+
+        async def attempt(config: ProviderConfig) -> T:
+            async with self._signed_in(config, existing=True) as (session, _):
+                return await act(await session.arm(), self._place(session, machine))
+
+        try:
+            return await attempt(machine.config)
+        except _DeniedError:
+            if not machine.config.cloud_provider_spec.get("clientID"):
+                raise
+        return await attempt(msgspec.structs.replace(machine.config, cloud_provider_spec={}))
+
     @asynccontextmanager
     async def _signed_in(
         self, config: ProviderConfig, *, existing: bool = False
@@ -140,7 +162,8 @@ class AzureProvider:
         except ArmError as error:
             # A refusal to delete, such as of a NIC that is still reserved, often ends by itself.
             lasting = (error.invalid or error.denied) and not existing
-            raise (TerminalError if lasting else _PassingError)(resolver.hide(error)) from None
+            passing = _DeniedError if error.denied else _PassingError
+            raise (TerminalError if lasting else passing)(resolver.hide(error)) from None
         except (InputError, TerminalError) as error:
             raise type(error)(resolver.hide(error)) from None
 

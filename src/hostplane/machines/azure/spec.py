@@ -10,6 +10,7 @@ from hostplane.api.model import Model, read
 from hostplane.errors import InputError
 from hostplane.kube import kinds
 from hostplane.kube.client import ApiError, Client
+from hostplane.kube.kinds import Object
 from hostplane.kube.objects import Key, decode_secret, dig
 
 PATH = "cloudProviderSpec"
@@ -117,6 +118,7 @@ class Resolver:
     def __init__(self, client: Client) -> None:
         self._client = client
         self._secrets: set[str] = set()
+        self._read: dict[str, Object] = {}
 
     async def resolve(self, given: Mapping[str, Any]) -> Spec:
         values = dict(given)
@@ -139,13 +141,16 @@ class Resolver:
         if (selector := source.secret_key_ref or source.config_map_key_ref) is None:
             return source.value
         kind = kinds.SECRET if source.secret_key_ref else kinds.CONFIG_MAP
-        title = f"{path}: the {kind.name} {Key(selector.namespace, selector.name)}"
+        name = f"{kind.name} {Key(selector.namespace, selector.name)}"
+        title = f"{path}: the {name}"
         try:
-            held = await self._client.get(kind, selector.name, selector.namespace)
+            # Once, which also keeps a clientID from meeting the clientSecret of its successor.
+            held = self._read.get(name) or await self._client.get(kind, selector.name, selector.namespace)
         except ApiError as error:
             if error.status not in (403, 404):
                 raise
             raise InputError(f"{title} cannot be read: {error}") from None
+        self._read[name] = held
         if selector.key not in dig(held, "data", default={}):
             raise InputError(f"{title} has no key {selector.key}")
         if kind is kinds.CONFIG_MAP:
