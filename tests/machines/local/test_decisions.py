@@ -6,6 +6,7 @@ import json
 import lzma
 import os
 import tarfile
+from unittest import mock
 
 import pytest
 from click.testing import CliRunner
@@ -14,7 +15,7 @@ from hypothesis import strategies as st
 
 from hostplane.api import reasons
 from hostplane.api.cluster import Spec
-from hostplane.api.machines import ProviderConfig
+from hostplane.api.machines import MachineSpec, ProviderConfig, ProviderSpec
 from hostplane.api.networking import Networking
 from hostplane.api.platforms import Local, Platform
 from hostplane.cli import root
@@ -25,6 +26,7 @@ from hostplane.errors import HostplaneError, InputError
 from hostplane.machines.local import addresses, archives
 from hostplane.machines.local.protocol import NetworkClient
 from hostplane.machines.local.provider import LocalProvider
+from hostplane.machines.provider import Machine
 from hostplane.runtimes.processes import limits
 from hostplane.runtimes.runtime import BlockedError
 
@@ -96,6 +98,16 @@ async def test_a_machine_needs_no_field_and_is_refused_those_that_would_be_ignor
         assert await provider.admit(config, "1.34.3") == config
     with pytest.raises(InputError, match="no use for cloudProviderSpec, sshPublicKeys"):
         await provider.admit(ProviderConfig("local", {"vmSize": "large"}, ssh_public_keys=("key",)), "1.34.3")
+
+
+def machine(provider_id=""):
+    return Machine("uid", "default", "one", MachineSpec(ProviderSpec(ProviderConfig("local")), provider_id=provider_id))
+
+
+async def test_a_machine_that_has_never_booted_is_not_found():
+    provider = LocalProvider(mock.Mock(addresses=mock.AsyncMock(return_value={"uid": "10.250.252.2"})))
+    assert await provider.find(machine()) is None
+    assert (await provider.find(machine("local://uid"))).addresses[0].address == "10.250.252.2"
 
 
 async def test_a_stopped_network_is_not_taken_for_lost_machines(tmp_path):

@@ -33,6 +33,8 @@ class LocalProvider:
         return config
 
     async def find(self, machine: Machine) -> Instance | None:
+        if not machine.spec.provider_id:
+            return None  # it may exist and fail to boot, and only `create` says why
         address = (await self._network.addresses()).get(machine.uid)
         return _instance(machine, address) if address else None
 
