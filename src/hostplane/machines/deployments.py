@@ -113,6 +113,7 @@ class Deployments:
         if (progressing := condition({"status": status}, "Progressing"))["status"] == "False":
             world.events.warning(deployment, progressing["reason"], progressing["message"])
         await world.set_status(deployment, status)
+        await sets.rest(len(machines))
         return health.until_next([deadline, *(each.available_at for each in healths)], now)
 
 

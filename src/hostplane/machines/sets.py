@@ -18,6 +18,7 @@ from hostplane.machines.world import FINALIZER, World, follow
 _LETTERS = "bcdfghjklmnpqrstvwxz2456789"  # Kubernetes' own: without vowels, names spell no words
 # Each creation waits for our webhook, which may need the same client, so they must not take all of its turns.
 _AT_ONCE = 8
+_REST = 0.002  # seconds for each Machine
 
 
 def assess(world: World, machine_set: Object, min_ready: float, now: float, watched_since: float = 0) -> list[Health]:
@@ -34,6 +35,11 @@ def counts(machines: Sequence[Health], total: int) -> Object:
         "availableReplicas": sum(each.state == State.AVAILABLE for each in machines),
         "terminatingReplicas": total - len(machines),
     }
+
+
+async def rest(machines: int) -> None:
+    """A pass reads every Machine and each change of one asks for a pass, so in a large group changes must gather."""
+    await asyncio.sleep(machines * _REST)
 
 
 class Sets:
@@ -125,4 +131,5 @@ class Sets:
             world.events.warning(machine_set, *error)
             status |= {"errorReason": error[0], "errorMessage": error[1]}
         await world.set_status(machine_set, status)
+        await rest(len(owned))
         return health.until_next((moment for each in machines for moment in (each.available_at, each.replace_at)), now)
