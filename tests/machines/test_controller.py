@@ -25,7 +25,7 @@ from hostplane.kube import config, kinds, waiting
 from hostplane.kube.client import ApiError, Client, ConflictError
 from hostplane.kube.objects import Key, annotations, condition, dig, is_deleting, is_true, labels
 from hostplane.kube.tasks import alongside
-from hostplane.machines import main
+from hostplane.machines import lifecycle, main
 from hostplane.machines.provider import TerminalError
 from hostplane.machines.world import World, follow
 from tests.machines import support
@@ -346,6 +346,28 @@ async def test_a_machine_never_takes_anothers_node(rig):
     await rig.api.delete(MACHINE, "by-hand", "default")
     assert names(await rig.api.list_all(kinds.NODE)) == {"by-hand", "twin"}
     await rig.api.delete(kinds.NODE, "by-hand")
+
+
+async def test_a_copy_of_an_exported_machine_leaves_the_originals_node_alone(rig):
+    await rig.apply(machine("one"))
+    original = await rig.machine("one", "Ready")
+    spec = {field: value for field, value in original["spec"].items() if field != "providerID"}
+    await rig.apply(
+        MACHINE.new("copy", "default", metadata={"finalizers": original["metadata"]["finalizers"]}, spec=spec)
+    )
+    assert "default/one" in (await rig.machine("copy", "CreateError"))["status"]["errorMessage"]
+    await rig.api.delete(MACHINE, "copy", "default")
+    await waiting.until_gone(rig.api, MACHINE, "copy", "default")
+    assert "unschedulable" not in (await rig.api.get(kinds.NODE, "one"))["spec"]
+
+
+async def test_a_slow_creation_is_announced(rig):
+    rig.provider.gate.clear()
+    with mock.patch.object(lifecycle, "_ANNOUNCE_AFTER", 0.01):
+        await rig.apply(machine("one"))
+        await rig.machine("one", "Creating")
+    rig.provider.gate.set()
+    await rig.machine("one", "Ready")
 
 
 async def test_creating_never_overwrites(rig):

@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from contextlib import suppress
 from typing import Any
 
 from hostplane.api import model
@@ -10,7 +11,7 @@ from hostplane.components.machine_settings import Settings
 from hostplane.components.worker_renewal import MACHINE_LABEL
 from hostplane.errors import HostplaneError, InputError
 from hostplane.kube import kinds
-from hostplane.kube.client import ConflictError
+from hostplane.kube.client import ConflictError, KubeError
 from hostplane.kube.kinds import Object
 from hostplane.kube.objects import Key, annotations, condition, dig, is_deleting, next_condition
 from hostplane.kube.queue import Queue
@@ -24,6 +25,7 @@ from hostplane.machines.world import World, follow, is_held, uid
 _WORKERS = 256  # a pass lasts as long as its provider takes, which for a VM is minutes
 _LOOK_AGAIN = 30  # seconds between asking whether the instance of an unwell Node still exists
 _RETRY_TERMINAL = 300
+_ANNOUNCE_AFTER = 2
 _MESSAGE_LENGTH = 1024
 _PAST_DRAIN = ("Deleting", "DeleteError")
 
@@ -101,14 +103,15 @@ class Lifecycle:
 
     async def _claim(self, machine: Object) -> Object:
         """Machines have namespaces and Nodes have none. The one that holds our finalizer has the Node's name."""
-        if is_held(machine):
-            return machine
         world, name = self._world, nodes.name_for(machine)
+        # A copy of an exported Machine has the finalizer too.
+        if is_held(machine) and (_provider_id(machine) or len(world.machines_by_node[name]) == 1):
+            return machine
         async with self._claiming:
-            if rival := next(filter(is_held, world.machines_by_node[name]), None):
-                if uid(rival) != uid(machine):
-                    raise TerminalError(f"the Node name {name} belongs to Machine {Key.of(rival)}")
-            elif world.nodes.get(name) and not _provider_id(machine):
+            holders = {uid(each): Key.of(each) for each in world.machines_by_node[name] if is_held(each)}
+            if rival := next((key for held, key in holders.items() if held != uid(machine)), None):
+                raise TerminalError(f"the Node name {name} belongs to Machine {rival}")
+            if not holders and world.nodes.get(name) and not _provider_id(machine):
                 raise TerminalError(f"there already is a Node called {name}")
             return await world.hold(machine)
 
@@ -118,8 +121,6 @@ class Lifecycle:
             return machine, instance
         if not settings.server:
             raise HostplaneError("the cluster has no address yet at which a Node could join it")
-        if not condition(machine, "Ready"):
-            machine = await self._report(machine, None, "Creating", "its instance is being made")
         join = Join(
             node_name=view.name,
             server=settings.server,
@@ -131,9 +132,24 @@ class Lifecycle:
             labels=view.spec.metadata.labels | {MACHINE_LABEL: view.uid},
             taints=view.spec.taints,
         )
-        instance = await self._provider.create(view, join)
+        made = asyncio.Event()
+        announcing = asyncio.create_task(self._announce(machine, made))
+        try:
+            instance = await self._provider.create(view, join)
+        finally:
+            made.set()
+            machine = await announcing  # so that it cannot overtake the next report
         self._world.events.normal(machine, "Created", f"created {instance.provider_id}")
         return machine, instance
+
+    async def _announce(self, machine: Object, made: asyncio.Event) -> Object:
+        """Writes are most of what a Machine costs, so an instance that comes quickly is spared this one."""
+        with suppress(TimeoutError):
+            await asyncio.wait_for(made.wait(), _ANNOUNCE_AFTER)
+        if not made.is_set() and not condition(machine, "Ready"):
+            with suppress(KubeError):
+                return await self._report(machine, None, "Creating", "its instance is being made")
+        return machine
 
     def _should_look(self, machine: Object) -> bool:
         """A healthy Node shows that its instance exists, so it costs the provider no reads."""

@@ -29,7 +29,9 @@ def name_for(machine: Object) -> str:
 def belongs(node: Object, machine: Object) -> bool:
     """For a Node with the right name. Either may lack its providerID for a while, and Azure's differ in case."""
     ids = [dig(each, "spec", "providerID", default="").casefold() for each in (node, machine)]
-    return "" in ids or ids[0] == ids[1]
+    if "" in ids:
+        return labels(node).get(MACHINE_LABEL) in (None, machine["metadata"]["uid"])
+    return bool(ids[0] == ids[1])
 
 
 def trouble(node: Object) -> str | None:
