@@ -14,7 +14,7 @@ from hostplane.cli import etcd_access
 from hostplane.cli.uploading import Upload
 from hostplane.components.apiserver import ENCRYPTION_KEY
 from hostplane.kube import kinds, waiting
-from hostplane.kube.client import Client
+from hostplane.kube.client import ApiError, Client
 from hostplane.kube.kinds import Kind
 from hostplane.kube.objects import Key, condition, decode_secret, dig, encode_secret
 from hostplane.operator import records
@@ -23,6 +23,12 @@ from tests.backups.support import admits, assert_filled, fill, kill_operator, un
 from tests.support.waiting import eventually
 
 VOLUME = Kind("v1", "PersistentVolume", "persistentvolumes", namespaced=False)
+VALIDATING_WEBHOOKS = Kind(
+    "admissionregistration.k8s.io/v1",
+    "ValidatingWebhookConfiguration",
+    "validatingwebhookconfigurations",
+    namespaced=False,
+)
 BOOTSTRAP_TOKEN = "abcdef.0123456789abcdef"
 LARGE = 6  # together more than etcd 3.4's gateway sends at once
 
@@ -47,6 +53,16 @@ async def tie_to_the_world(client):
     volume = {"capacity": {"storage": "1Gi"}, "accessModes": ["ReadWriteOnce"]}
     await client.create(VOLUME.new("disk", spec=volume | {"csi": {"driver": "disk.example", "volumeHandle": "1"}}))
     await client.create(VOLUME.new("folder", spec=volume | {"hostPath": {"path": "/srv"}}))
+    unanswered = {
+        "name": "policy.example.com",
+        "clientConfig": {"service": {"name": "absent", "namespace": "default"}},
+        "rules": [{"apiGroups": [""], "apiVersions": ["v1"], "resources": ["configmaps"], "operations": ["CREATE"]}],
+        "namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": "kube-public"}},
+        "sideEffects": "None",
+        "admissionReviewVersions": ["v1"],
+    }
+    for kind in (VALIDATING_WEBHOOKS, kinds.MUTATING_WEBHOOKS):
+        await client.create(kind.new("policy", webhooks=[unanswered]))
     account = {"annotations": {"kubernetes.io/service-account.name": "default"}}
     await client.create(
         kinds.SECRET.new("robot", "default", metadata=account, type="kubernetes.io/service-account-token")
@@ -89,6 +105,8 @@ async def assert_is_a_detached_copy(hostplane, name, token):
         service = await client.get(kinds.SERVICE, "web", "default")
         assert (service["metadata"]["finalizers"], service["status"]) == (["example.com/kept"], {"loadBalancer": {}})
         assert UUID(service["metadata"]["uid"]) != UUID(uid), "it would name the source's load balancer"
+        with pytest.raises(ApiError, match="failed calling webhook"):
+            await client.create(kinds.CONFIG_MAP.new("unchecked", "kube-public"))
         trust = await client.get(kinds.CONFIG_MAP, "extension-apiserver-authentication", "kube-system")
         assert trust["data"]["client-ca-file"] == ours.ca != theirs.ca
     assert not await admits(theirs, certificate=ours.certificate, key=ours.key)

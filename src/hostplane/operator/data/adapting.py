@@ -44,6 +44,7 @@ _EXACT_TIES = _keys(
     "configmaps/kube-system/extension-apiserver-authentication",  # an API server adds its CA, and removes none
 )
 _SECRETS, _SERVICES, _VOLUMES = _keys("secrets/", "services/specs/", "persistentvolumes/")
+_VALIDATING, _MUTATING = _keys("validatingwebhookconfigurations/", "mutatingwebhookconfigurations/")
 _TOKEN_TYPES = (b"bootstrap.kubernetes.io/token", b"kubernetes.io/service-account-token")
 _CLOUD_FINALIZER = b"service.kubernetes.io/load-balancer-cleanup"
 _CLOUD_JOURNAL = b"hostplane.dev/public-ips"
@@ -52,6 +53,7 @@ _CLOUD_JOURNAL = b"hostplane.dev/public-ips"
 _METADATA, _SPEC, _STATUS, _SECRET_TYPE = 1, 2, 3, 3
 _UID, _ANNOTATIONS, _FINALIZERS, _MAP_KEY = 5, 12, 14, 1
 _VOLUME_SOURCE, _HOST_PATH, _LOCAL = 2, 3, 20
+_WEBHOOKS, _VALIDATING_CONDITIONS, _MUTATING_CONDITIONS, _NAME, _EXPRESSION = 2, 11, 12, 1, 2
 
 
 class Adapter:
@@ -79,6 +81,9 @@ class Adapter:
             return value
         if key.startswith(_TIES) or key in _EXACT_TIES or (key.startswith(_VOLUMES) and _is_remote(value)):
             return None
+        if key.startswith((_VALIDATING, _MUTATING)):
+            conditions = _VALIDATING_CONDITIONS if key.startswith(_VALIDATING) else _MUTATING_CONDITIONS
+            return protobuf.edit_stored(value, lambda webhooks: _sparing_the_operator(webhooks, conditions))
         return protobuf.edit_stored(value, _without_load_balancer) if key.startswith(_SERVICES) else value
 
     def _secret(self, sealed: bytes) -> bytes | None:
@@ -101,6 +106,18 @@ def _is_remote(volume: bytes) -> bool:
     """A driver in the copy could mount or delete the source's disk."""
     source = protobuf.find(protobuf.unwrap(volume), _SPEC, _VOLUME_SOURCE)
     return any(field.number not in (_HOST_PATH, _LOCAL) for field in protobuf.fields(source))
+
+
+def _sparing_the_operator(configuration: bytes, conditions: int) -> bytes:
+    """A copy has no worker to run a webhook, and can get none until the operator has published how to join."""
+    name, test = b"hostplane.dev/not-the-operator", f"request.userInfo.username != '{apiserver_config.OPERATOR_USER}'"
+    condition = protobuf.encode(conditions, protobuf.encode(_NAME, name) + protobuf.encode(_EXPRESSION, test.encode()))
+    return b"".join(
+        protobuf.encode(_WEBHOOKS, protobuf.without(field.content, lambda each: each.encoded == condition) + condition)
+        if field.number == _WEBHOOKS
+        else field.encoded
+        for field in protobuf.fields(configuration)
+    )
 
 
 def _without_load_balancer(service: bytes) -> bytes:

@@ -37,8 +37,11 @@ def without(message: bytes, unwanted: Callable[[Field], bool]) -> bytes:
 
 
 def replace(message: bytes, number: int, content: bytes) -> bytes:
-    field = _varint(number << 3 | _DELIMITED) + _varint(len(content)) + content
-    return without(message, lambda each: each.number == number) + field
+    return without(message, lambda each: each.number == number) + encode(number, content)
+
+
+def encode(number: int, content: bytes) -> bytes:
+    return _varint(number << 3 | _DELIMITED) + _varint(len(content)) + content
 
 
 def fields(message: bytes) -> Iterator[Field]:
