@@ -1,28 +1,16 @@
-import json
 import re
 from pathlib import Path
 
-from hostplane import documents
-from hostplane.programs import catalog, fetching
 from tests.support.command import Hostplane
-from tests.support.programs import run
 
 ROOT = Path(__file__).parents[1]
 
 
-async def test_promtool_accepts_the_rules_and_queries_whose_metrics_the_operator_serves(hostplane, tmp_path):
-    prometheus = catalog.Package("prometheus", "2.34.0")
-    await fetching.fetch(prometheus.name, prometheus.version, prometheus.folder, None)
-    promtool, alerts = prometheus.folder / "bin/promtool", ROOT / "monitoring/alerts.yaml"
-    dashboard = (ROOT / "monitoring/dashboard.json").read_text()
-    queries = [{"record": "query", "expr": panel["targets"][0]["expr"]} for panel in json.loads(dashboard)["panels"]]
-    (tmp_path / "queries.yaml").write_text(documents.dump({"groups": [{"name": "dashboard", "rules": queries}]}))
-    assert (await run(promtool, "check", "rules", alerts, tmp_path / "queries.yaml")).count("SUCCESS") == 2
-
+async def test_the_operator_serves_the_metrics_that_the_rules_and_the_dashboard_name(hostplane):
     async with hostplane.cluster(asleep=True):
         served = await hostplane.metrics()
     assert re.search(r'hostplane_cluster_ready\{cluster="default/test-\w+",reason="Asleep"\} 0', served)
-    named = set(re.findall(r"hostplane_\w+", alerts.read_text() + dashboard))
+    named = set(re.findall(r"hostplane_\w+", "".join(path.read_text() for path in (ROOT / "monitoring").iterdir())))
     assert {name for name in named if name not in served} == {"hostplane_cloud_config_stale"}
 
 

@@ -14,7 +14,7 @@ installed=(
   python3-configobj python3-jinja2 python3-jsonpatch python3-jsonschema python3-netifaces python3-oauthlib
   python3-requests python3-serial python3-yaml
 )
-unpacked=(cloud-init containerd docker-registry runc)
+unpacked=(cloud-init containerd docker-registry prometheus runc)
 
 scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
@@ -52,7 +52,7 @@ unpack_services() {
     [ -d "$tools/$package" ] || { refresh_lists; unpack "$tools/$package" "$package"; }
   done
   ln -sf ../containerd/usr/bin/{containerd,containerd-shim-runc-v2,ctr} ../runc/usr/sbin/runc \
-    ../docker-registry/usr/bin/docker-registry "$tools/bin/"
+    ../docker-registry/usr/bin/docker-registry ../prometheus/usr/bin/promtool "$tools/bin/"
   cat >"$tools/bin/cloud-init" <<'WRAPPER'
 #!/bin/sh
 root=$(dirname "$(readlink -f "$0")")/../cloud-init

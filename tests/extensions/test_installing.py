@@ -70,7 +70,9 @@ async def test_an_upgrade_prunes_and_honours_annotations(garden, extension):
     await extension.unregister()
     await extension.gone()
     assert [await extension.data(name) for name in ("plain", "released", "kept")] == [None, old, {}]
-    assert not is_deleting(await garden.get(kinds.NAMESPACE, extension.namespace))
+    namespace = await garden.get(kinds.NAMESPACE, extension.namespace)
+    assert not is_deleting(namespace)
+    assert namespace["metadata"]["annotations"]["resources.gardener.cloud/keep-object"] == "true"
 
 
 async def test_a_broken_upgrade_leaves_the_old_version(garden, extension):

@@ -1,6 +1,6 @@
 """Uninstalling, from the record alone. Any step may be the one at which an operator was killed."""
 
-from hostplane.extensions import helm_yaml, revisions, sweeping
+from hostplane.extensions import helm_yaml, marks, revisions, sweeping
 from hostplane.extensions.marks import Ref
 from hostplane.extensions.records import Record
 from hostplane.extensions.target import Target
@@ -8,6 +8,7 @@ from hostplane.extensions.upgrading import HOOK_SECONDS, RUN_SECONDS
 from hostplane.extensions.world import Installation, World
 from hostplane.kube import kinds
 from hostplane.kube.kinds import Object
+from hostplane.kube.objects import Key
 from hostplane.programs import helm
 
 
@@ -19,8 +20,13 @@ async def advance(world: World, installation: Installation, target: Target) -> s
             return f"{user} still needs the extension: delete it, and any others of its kind"
     if record.inventory:  # from here on, care finds nothing to put back
         await world.records.save(installation.name, Record(spared=record.spared).leaving(record.inventory))
-    everything = record.inventory | {Ref.of(kinds.NAMESPACE.new(release.namespace))}
-    doomed, _ = await sweeping.sort_out(target, release, everything, record.spared)
+    namespace = Ref.of(kinds.NAMESPACE.new(release.namespace))
+    everything = record.inventory | {namespace}
+    doomed, kept = await sweeping.sort_out(target, release, everything, record.spared)
+    if namespace not in {*kept, *map(Ref.of, doomed)} and (live := await target.find(namespace)) and release.owns(live):
+        # It holds something that is kept. A pass that came after the record had gone would not know.
+        keep = {"metadata": {"annotations": {f"{marks.GARDENER}keep-object": "true"}}}
+        await target.client.patch(kinds.NAMESPACE, Key.of(live), keep)
 
     # The chart's objects of its own kinds go while their controller still runs.
     own_groups = {ref.name.partition(".")[2] for ref in record.inventory if ref.is_crd}

@@ -120,7 +120,7 @@ class Supervision:
                 yield reader
             finally:
                 writer.close()
-        except (ConnectionError, FileNotFoundError):
+        except (ConnectionError, FileNotFoundError, NotADirectoryError):
             raise SupervisorGoneError("the supervisor is not running") from None
 
     def _has_survivors(self) -> bool:
