@@ -13,7 +13,7 @@ from hostplane.kube import kinds
 from hostplane.kube.client import Client
 from hostplane.management.home import MANAGEMENT, OPERATOR
 
-RUNS = 5
+RUNS = 3
 IDLE_SECONDS = 20
 
 

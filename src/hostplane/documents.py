@@ -62,7 +62,8 @@ def load_all(data: bytes, source: str) -> list[Document]:
         documents = [document for document in yaml.load_all(data, _Loader) if document is not None]
     except yaml.MarkedYAMLError as error:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
-        raise InputError(f"{source}{line}: {error.problem}") from None
+        hint = " (such as a tab in the indentation)" * ("cannot start any token" in str(error.problem))
+        raise InputError(f"{source}{line}: {error.problem}{hint}") from None
     except yaml.reader.ReaderError as error:
         raise InputError(f"{source} is not UTF-8 or UTF-16 text: {error.reason} at byte {error.position}") from None
     except (ValueError, KeyError):

@@ -81,6 +81,8 @@ def test_apply_refuses_a_file_whole(tmp_path, spec, cause):
         (["apply", "-f", "-"], "# nothing\n", "no resources"),
         (["apply", "-f", "-"], "kind: Pod\napiVersion: v1", "Pod"),
         (["apply", "-f", "-"], f"{manifest('a')}---\n{manifest('a')}", "given twice"),
+        (["apply", "-f", "-"], "kind: Secret\napiVersion: v1", "has no metadata.name"),
+        (["apply", "-f", "-"], "spec:\n\tversion: x", "a tab in the indentation"),
         (["list", "--kubeconfig", "absent"], "", "cannot read"),
         (["kubeconfig"], "", "either"),
     ],

@@ -67,7 +67,9 @@ def _checked(document: Object, namespace: str, *, forced: bool) -> Object:
     if kind is None:
         known = ", ".join(f"{each.name} ({each.api_version})" for each in (*models, *_COMPANIONS))
         raise InputError(f"apiVersion {named[0]} and kind {named[1]} are not among: {known}")
-    given = model.read(document.get("metadata"), Object, "metadata")
+    given = model.read(document.get("metadata") or {}, Object, "metadata")
+    if "name" not in given:
+        raise InputError(f"a {kind.name} has no metadata.name")
     if kind == HCP:
         validation.check_name(given.get("name"))
     metadata = model.read({key: given[key] for key in given.keys() - _SERVER_METADATA}, _Metadata, "metadata")

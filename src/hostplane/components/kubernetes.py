@@ -6,7 +6,7 @@ from hostplane.components.component import API_SERVER, Cluster
 from hostplane.components.workload import Flags, Workload
 from hostplane.programs.program import Probe
 
-# An idle control plane is mostly garbage waiting for a collection; see docs/performance.md for what this costs.
+# An idle API server or etcd is largely garbage that waits to be collected; docs/performance.md has the cost.
 LEAN_HEAP = {"GOGC": "40"}
 
 
@@ -50,7 +50,6 @@ def controller(
         version=version,
         image=cluster.image(f"{name}:v{version}"),
         flags={**shared, **feature_gates(cluster.feature_gates(name)), **flags},
-        env=LEAN_HEAP,
         files={"kubeconfig": cluster.kubeconfig(f"system:{name}"), "ca.crt": cluster.ca, **files},
         reloaded={"serving.pem": cluster.serving(name)},
         probe=Probe(cluster.site.ports[name], ready="/healthz?verbose", live="/healthz", ca="ca.crt", says=says),
