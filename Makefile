@@ -24,7 +24,7 @@ lint: setup
 	$(BIN)/lint-imports
 
 test: setup
-	$(BIN)/pytest --numprocesses 2 --dist loadfile
+	$(BIN)/pytest --numprocesses 3 --dist loadfile  # one more than the cores of CI, as many tests wait
 
 # Real kubelets, in namespaces with no route out. Needs root, on Debian.
 test-lab: setup

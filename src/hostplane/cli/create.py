@@ -77,7 +77,7 @@ async def command(
 async def store(client: Client, resource: Object) -> Object:
     name = Key.of(resource).name
     try:
-        return await client.create(resource)
+        return await submitting.create(client, resource)
     except ConflictError:
         raise HostplaneError(f"the cluster {name} already exists: see `hostplane status {name}`") from None
 

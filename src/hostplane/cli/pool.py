@@ -30,7 +30,7 @@ async def set_(target: Target, name: str, size: int, version: str | None, timeou
         if await client.find(POOL, name):
             pool = await client.patch(POOL, Key.of(pool), {"spec": pool["spec"]})
         else:
-            pool = await client.create(pool)
+            pool = await submitting.create(client, pool)
         await waiting.until_ready(target, client, pool, timeout)
     target.progress.clear()
     click.echo(f"the pool {name} {'is getting' if timeout is None else 'has'} {size} spare{'' if size == 1 else 's'}")

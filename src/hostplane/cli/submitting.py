@@ -22,6 +22,12 @@ def check(target: Target, spec: Spec, current: str = "") -> str:
     return validation.check(spec, current, limits.preferred_versions())
 
 
+async def create(client: Client, obj: Object) -> Object:
+    """Fails with ConflictError if it exists. A POST would be held for 2 s while its CRD is less than 5 s old."""
+    # No stored object has this version, and a new one ignores it.
+    return await client.apply(obj | {"metadata": obj["metadata"] | {"resourceVersion": "1"}})
+
+
 async def store(client: Client, obj: Object, live: Object | None, *, dry_run: bool = False) -> Object:
     """A cluster's spec becomes the file's, without fields that other tools have set, so that the file can mend it."""
     if live and obj["kind"] == HCP.name and not _same_spec(live, obj):

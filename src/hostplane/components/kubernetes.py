@@ -7,7 +7,7 @@ from hostplane.components.workload import Flags, Workload
 from hostplane.programs.program import Probe
 
 # An idle API server or etcd is largely garbage that waits to be collected; docs/performance.md has the cost.
-LEAN_HEAP = {"GOGC": "40"}
+LEAN_HEAP = {"GOGC": "50"}
 
 
 def feature_gates(gates: Mapping[str, bool]) -> Flags:
