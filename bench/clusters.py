@@ -24,9 +24,9 @@ async def run(report, options):
     report.add("`create` from nothing running", cold, baseline=stock, against="stock flags", ratio_at_most=0.9)
     async with new_home() as hostplane:
         await hostplane("create", "first")
-        await asyncio.sleep(3)
         creations, deletions = [], []
         for index in range(RUNS):
+            await asyncio.sleep(6)  # until the last one's namespace has gone, so that it starts alone like the baseline
             creations.append(await seconds(hostplane("create", f"c{index}")))
             deletions.append(await seconds(hostplane("delete", f"c{index}", "--yes")))
         warm = statistics.median(creations)

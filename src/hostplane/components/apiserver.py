@@ -35,6 +35,7 @@ def _workloads(cluster: Cluster) -> list[Workload]:
         ports=[NAME],
         probe=Probe(site.ports[NAME], ready="/readyz", live="/livez?exclude=etcd", ca="ca.crt", server_name=NAME),
         after=[etcd.NAME],
+        patient=True,
         replicas=3 if site.replicated else 1,
         tier="api",
         requests={"cpu": "100m", "memory": "256Mi"},

@@ -38,6 +38,8 @@ class Workload:
     """Only a program that runs from its image alone may lack one."""
     after: Sequence[str] = ()
     """Workloads that should be ready before this one starts."""
+    patient: bool = False
+    """Whether it waits for those by itself, at no cost."""
     beside: str = ""
     """A workload with which it shares replicas and the folder of the site's egress socket."""
     replicas: int = 1

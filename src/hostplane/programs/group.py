@@ -65,7 +65,10 @@ class GroupKeeper:
         self._keepers[program.name] = Keeper(folder, program, self._prerequisites, self._changed, survivor)
 
     async def _prerequisites(self, program: Program) -> None:
-        while not all(self._keepers[name].state.ready for name in program.after if name in self._keepers):
+        def is_far_enough(state: State) -> bool:
+            return state.ready or (program.patient and state.pid != 0 and not state.crashes)
+
+        while not all(is_far_enough(self._keepers[name].state) for name in program.after if name in self._keepers):
             await self._change.wait()
 
     async def _stop(self, names: Collection[str], grace: float) -> None:

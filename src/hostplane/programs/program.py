@@ -28,6 +28,8 @@ class Program(msgspec.Struct, frozen=True, kw_only=True):
     probe: Probe
     after: list[str] = []
     """Programs of its group that are ready before it starts, and that stop after it."""
+    patient: bool = False
+    """Whether it waits for those by itself, so that they need only have been started."""
     cleans_up: bool = False
     """Whether it must get time to stop even when its data is about to be deleted."""
 

@@ -87,6 +87,7 @@ class ClusterFolder:
             files=workload.all_files(),
             probe=workload.probe,
             after=list(workload.after),
+            patient=workload.patient,
             cleans_up=workload.cleans_up,
         )
 
