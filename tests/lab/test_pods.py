@@ -157,7 +157,7 @@ async def test_a_joined_worker_and_its_pod_outlive_a_new_authority(pods, home, s
     assert (await node.run("cat", "/etc/kubernetes/pki/ca.crt")).strip() == new.ca.strip()
     async with Client(new) as client:
         assert await eventually(lambda: pods("kubectl", NAME, "--", "logs", "web")) == "serving\n"
-        await client.create(pod("later", "default", SERVE))
+        await eventually(lambda: client.apply(pod("later", "default", SERVE)))
         await hosted.ready(client, kinds.POD, "later", "default")
         after = await client.get(kinds.POD, "web", "default")
     assert is_true(after, "Ready")

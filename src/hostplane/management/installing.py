@@ -10,7 +10,7 @@ from hostplane.api import reasons
 from hostplane.api.cluster import HCP
 from hostplane.api.resources import RESOURCES
 from hostplane.errors import HostplaneError, InputError
-from hostplane.kube import kinds
+from hostplane.kube import kinds, waiting
 from hostplane.kube.client import Client, NotFoundError
 from hostplane.kube.informer import Informer
 from hostplane.kube.kinds import Object
@@ -28,6 +28,7 @@ NAME = "hostplane"
 NAMESPACE = Settings.namespace
 
 _OPERATOR_PODS = ",".join(f"{key}={value}" for key, value in names.OPERATOR_LABELS.items())
+_STOP_SECONDS = 60
 _HOPELESS = {*reasons.NEEDS_USER, "ImageMissing"}
 
 
@@ -97,7 +98,10 @@ async def dependants(client: Client) -> list[str]:
 
 async def uninstall(client: Client) -> None:
     """The CRDs stay, and so does the namespace, which may hold the user's backups."""
-    await _helm(client, "uninstall", NAME, "--wait", "--cascade=foreground")
+    # Helm's own --wait sometimes gives up at once on a Deployment that is still terminating.
+    await _helm(client, "uninstall", NAME, "--cascade=foreground")
+    with suppress(TimeoutError):  # a pod on a lost node goes only with that node
+        await asyncio.wait_for(waiting.until_gone(client, kinds.DEPLOYMENT, NAME, NAMESPACE), _STOP_SECONDS)
     for each in manifests.priority_classes():
         await client.delete(kinds.PRIORITY_CLASS, each["metadata"]["name"])
 

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from datetime import datetime
 
 from hostplane.api import reasons
+from hostplane.components.component import API_SERVER
 from hostplane.kube.kinds import Object
 from hostplane.kube.objects import condition, dig, is_deleting, is_true, labels
 from hostplane.programs import logs
@@ -54,7 +55,9 @@ def health_of(name: str, controller: Object | None, pods: Sequence[Object], clai
     if controller is None:
         return Health(False, "Starting", f"{name} is being created")
     if _rolled_out(controller):
-        return READY
+        # A Deployment stops counting a pod that is on its way out, but callers can still land on it.
+        leaving = name == API_SERVER and any(is_deleting(pod) and is_true(pod, "Ready") for pod in pods)
+        return Health(False, "Starting", f"{name}'s old pod is stopping", serving=True) if leaving else READY
     ready, wanted = dig(controller, "status", "readyReplicas", default=0), controller["spec"]["replicas"]
     staying = sum(is_true(pod, "Ready") and not is_deleting(pod) for pod in pods)
     waiting = ("Starting", f"{name} is starting ({min(staying, wanted)} of {wanted} pods are ready)")
